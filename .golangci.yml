@@ -1,0 +1,14 @@
+version: "2"
+
+run:
+  build-tags: [webkit2_41]
+
+linters:
+  default: standard
+  enable: [errorlint, unconvert, unparam, usetesting]
+  exclusions:
+    presets: [std-error-handling]
+    paths: [frontend/node_modules]
+
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,37 @@
+package storage
+
+// Blueprint lists the weights that a model's config calls for. The engine knows the architectures and draws it up;
+// import finds each weight in the checkpoint, checks its shape and ignores nothing silently.
+type Blueprint struct {
+	ModelType string
+	Dense     []DenseSpec
+	Experts   []ExpertSpec
+}
+
+// Role says how import may store a dense weight that arrives unquantized.
+type Role int
+
+const (
+	// RoleProjection is a linear layer or an embedding table, which import may quantize.
+	RoleProjection Role = iota
+	// RoleRouter is a matrix that chooses experts. Import keeps it as it is: a small error there changes the choice.
+	RoleRouter
+	// RoleVector is a norm's weight or a bias, of shape [Cols]. It is never quantized.
+	RoleVector
+)
+
+// DenseSpec is one weight that stays in memory.
+type DenseSpec struct {
+	Name       string // the checkpoint's tensor name, such as "model.layers.0.self_attn.q_proj.weight"
+	Rows, Cols int    // Rows is 1 for a vector
+	Role       Role
+}
+
+// ExpertSpec is the routed experts of one layer.
+type ExpertSpec struct {
+	Layer  int
+	Module string // the checkpoint's path of the MoE block, such as "model.layers.0.mlp"
+	Count  int
+	Hidden int
+	Width  int
+}
