@@ -25,6 +25,7 @@ type DenseSpec struct {
 	Name       string // the checkpoint's tensor name, such as "model.layers.0.self_attn.q_proj.weight"
 	Rows, Cols int    // Rows is 1 for a vector
 	Role       Role
+	Aliases    []string // other names that checkpoints give the tensor; the pack always uses Name
 }
 
 // ExpertSpec is the routed experts of one layer.

@@ -1,6 +1,15 @@
 package storage
 
-import "time"
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"sluice/storage/internal/checkpoint"
+)
 
 // FormatVersion is the version of the packs that this build writes.
 const FormatVersion = 1
@@ -36,4 +45,161 @@ type ExpertLayer struct {
 	Layer int `json:"layer"`
 	Expert
 	Checksums []uint32 `json:"checksums"` // one an expert, of the parts in order, without padding
+}
+
+const (
+	manifestFile = "manifest.json"
+	denseFile    = "dense.bin"
+
+	maxManifestBytes = 16 << 20 // a model of 100 layers with 1,000 experts each takes about 1.5 MiB
+	maxExtent        = 1 << 24  // of a matrix's rows or columns
+	maxFileBytes     = 1 << 50
+	// maxExpertLayers bounds the descriptors of an open pack. macOS starts a process with room for 256, but the Go
+	// runtime raises that to the system's limit of 10,240 or more.
+	maxExpertLayers = 1024
+)
+
+// errNewerFormat marks a pack that is not damaged, only beyond this build.
+var errNewerFormat = errors.New("a newer Sluice wrote it")
+
+func expertFile(layer int) string { return fmt.Sprintf("experts-%03d.bin", layer) }
+
+// weightFile is a file of records.
+type weightFile struct {
+	name string
+	size int64
+}
+
+// weightFiles lists the dense file, then a file for each entry of Experts.
+func (m *Manifest) weightFiles() []weightFile {
+	files := []weightFile{{name: denseFile}}
+	for _, record := range m.Dense {
+		files[0].size += RecordSize(record.PartSizes())
+	}
+	for _, layer := range m.Experts {
+		size := int64(len(layer.Checksums)) * RecordSize(layer.PartSizes())
+		files = append(files, weightFile{expertFile(layer.Layer), size})
+	}
+	return files
+}
+
+// bytes returns the size of all the files that the manifest lists.
+func (m *Manifest) bytes() int64 {
+	var total int64
+	for _, file := range m.weightFiles() {
+		total += file.size
+	}
+	for _, file := range m.Files {
+		total += file.Size
+	}
+	return total
+}
+
+func parseManifest(data []byte) (*Manifest, error) {
+	var m Manifest
+	err := json.Unmarshal(data, &m) // fills what it can, so a later format's version is seen whatever else changed
+	if m.Version > FormatVersion {
+		return nil, fmt.Errorf("%w (format %d; this one reads %d)", errNewerFormat, m.Version, FormatVersion)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if m.Version < 1 {
+		return nil, errors.New("it has no version")
+	}
+	if err := m.validate(); err != nil {
+		return nil, err
+	}
+	return &m, nil
+}
+
+// validate establishes what readers rely on: known file names, sizes that cannot overflow and records that abut.
+func (m *Manifest) validate() error {
+	if err := m.validateFiles(); err != nil {
+		return err
+	}
+	if err := m.validateDense(); err != nil {
+		return err
+	}
+	return m.validateExperts()
+}
+
+func (m *Manifest) validateFiles() error {
+	unknown := slices.Clone(m.Files)
+	for _, document := range checkpoint.Documents {
+		i := slices.IndexFunc(unknown, func(file File) bool { return file.Name == document.Name })
+		switch {
+		case i < 0 && document.Required:
+			return fmt.Errorf("%s is not listed", document.Name)
+		case i < 0:
+		case unknown[i].Size < 0 || unknown[i].Size > document.Limit:
+			return fmt.Errorf("%s cannot have %d bytes", document.Name, unknown[i].Size)
+		default:
+			unknown = slices.Delete(unknown, i, i+1)
+		}
+	}
+	if len(unknown) > 0 {
+		return fmt.Errorf("the file %q does not belong in a pack, or is listed twice", unknown[0].Name)
+	}
+	return nil
+}
+
+func (m *Manifest) validateDense() error {
+	if len(m.Dense) == 0 {
+		return errors.New("there are no dense weights")
+	}
+	seen := map[string]bool{}
+	var offset int64
+	for _, record := range m.Dense {
+		if err := record.validate(); err != nil {
+			return fmt.Errorf("%s: %w", record.Name, err)
+		}
+		if seen[record.Name] {
+			return fmt.Errorf("%s is listed twice", record.Name)
+		}
+		seen[record.Name] = true
+		if record.Offset != offset || offset > maxFileBytes {
+			return fmt.Errorf("%s is at byte %d, but the record before it ends at %d", record.Name, record.Offset, offset)
+		}
+		offset += RecordSize(record.PartSizes())
+	}
+	return nil
+}
+
+func (m *Manifest) validateExperts() error {
+	if len(m.Experts) > maxExpertLayers {
+		return fmt.Errorf("%d layers have experts, and the limit is %d", len(m.Experts), maxExpertLayers)
+	}
+	seen := map[int]bool{}
+	for _, layer := range m.Experts {
+		if layer.Layer < 0 || seen[layer.Layer] {
+			return fmt.Errorf("layer %d is negative or listed twice", layer.Layer)
+		}
+		seen[layer.Layer] = true
+		gate, up, down := layer.Gate, layer.Up, layer.Down
+		if err := cmp.Or(gate.validate(), up.validate(), down.validate()); err != nil {
+			return fmt.Errorf("layer %d: %w", layer.Layer, err)
+		}
+		if up.Rows != gate.Rows || up.Cols != gate.Cols || down.Rows != gate.Cols || down.Cols != gate.Rows {
+			return fmt.Errorf("layer %d: the shapes of gate, up and down do not fit together", layer.Layer)
+		}
+		if count := int64(len(layer.Checksums)); count == 0 || count > maxFileBytes/RecordSize(layer.PartSizes()) {
+			return fmt.Errorf("layer %d cannot have %d experts", layer.Layer, count)
+		}
+	}
+	return nil
+}
+
+func (m Matrix) validate() error {
+	switch {
+	case m.Rows < 1 || m.Cols < 1 || m.Rows > maxExtent || m.Cols > maxExtent:
+		return fmt.Errorf("the shape [%d %d] is impossible", m.Rows, m.Cols)
+	case m.DType != BF16 && m.DType != F16 && m.DType != F32:
+		return fmt.Errorf("the type %q is unknown", m.DType)
+	case m.Bits == 0 && m.Group == 0:
+		return nil
+	case !checkpoint.Affine{Bits: m.Bits, Group: m.Group}.Valid() || m.Cols%m.Group != 0:
+		return fmt.Errorf("%d columns cannot be stored as %d bits in groups of %d", m.Cols, m.Bits, m.Group)
+	}
+	return nil
 }

@@ -1,14 +1,18 @@
 package storage
 
-import "fmt"
+import (
+	"fmt"
+
+	"sluice/storage/internal/uncached"
+)
 
 // Alignment is the boundary on which every part of a record starts. It is the page size of Apple silicon, below
 // which macOS caches a read whatever it was told, and it suits O_DIRECT on Linux too.
-const Alignment = 16 << 10
+const Alignment = uncached.Alignment
 
 // Align rounds a byte count up to a multiple of [Alignment].
 func Align(bytes int64) int64 {
-	return (bytes + Alignment - 1) &^ (Alignment - 1)
+	return uncached.Align(bytes)
 }
 
 // DType is a floating-point element type. Values are stored little-endian.

@@ -1,0 +1,217 @@
+package storage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"sluice/storage/internal/checkpoint"
+)
+
+// ImportOptions says how to import a model. Only Describe is required.
+type ImportOptions struct {
+	// Name is the model's name in the library. The default is that of the repository or folder, in lower case.
+	Name string
+	// Quantize is "", "4", "8" or "none". "" and "4" give 4-bit experts and 8-bit projections; in a model without
+	// experts "4" applies to the projections. A quantized source is copied bit for bit, and must agree.
+	Quantize string
+	// Describe lists the weights that a normalised config.json calls for, or refuses the model.
+	Describe func(config []byte) (*Blueprint, error)
+	// Trial runs the finished pack before it enters the library. Import closes the pack afterwards.
+	Trial func(context.Context, *Pack) error
+	// Progress follows the stages "reading", "resuming", "downloading" or "converting", and "testing".
+	Progress func(Progress)
+}
+
+// ImportResult describes a model that is now in the library.
+type ImportResult struct {
+	Name  string
+	Bytes int64
+	Notes []string // sentences for the user, such as which tensors were left out
+}
+
+// Import makes a pack of a checkpoint. source is a folder, a file in it, a repository's folder in the Hugging Face
+// cache, owner/repo or its URL. After an error the library holds the same packs as before; a download keeps what it
+// has converted, out of sight, and the same call goes on from there.
+func (l *Library) Import(ctx context.Context, source string, o ImportOptions) (*ImportResult, error) {
+	result, err := l.importModel(ctx, source, o)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return nil, fmt.Errorf("cannot import %s: the disk is full, so free some space and try again: %w", source, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot import %s: %w", source, err)
+	}
+	return result, nil
+}
+
+func (l *Library) importModel(ctx context.Context, source string, o ImportOptions) (*ImportResult, error) {
+	if err := checkQuantizeOption(o.Quantize); err != nil {
+		return nil, err
+	}
+	settings := l.hubSettings()
+	from, err := locate(source, settings)
+	if err != nil {
+		return nil, err
+	}
+	name := cmp.Or(o.Name, from.defaultName())
+	if err := l.checkNewName(name); err != nil {
+		return nil, err
+	}
+	startMeter(o.Progress, "reading", 0)
+	job := &importJob{options: o}
+	if err := job.open(ctx, from, settings); err != nil {
+		return nil, err
+	}
+	if err := job.plan(ctx); err != nil {
+		return nil, err
+	}
+	job.layout.manifest.Source = from.label
+
+	l.sweep()
+	stage, err := l.claimStaging(name)
+	if err != nil {
+		return nil, err
+	}
+	defer stage.release()
+	if err := l.checkNewName(name); err != nil { // another import may have ended meanwhile
+		return nil, err
+	}
+	err = job.build(ctx, stage)
+	if errors.Is(err, errNotFinite) { // no later attempt could do better
+		err = errors.Join(err, stage.empty())
+	}
+	if err != nil && stage.resumable() {
+		return nil, fmt.Errorf("%w\nThe download so far is kept: import again to resume, or run `sluice remove %s`", err, name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &ImportResult{Name: name, Bytes: job.layout.manifest.bytes(), Notes: job.notes}, nil
+}
+
+func (l *Library) checkNewName(name string) error {
+	if !validName(name) {
+		return fmt.Errorf("%q cannot name a model: give --name up to %d letters, digits and . _ + -, "+
+			"starting with a letter or digit", name, maxNameBytes)
+	}
+	if l.holds(name) {
+		return fmt.Errorf("model %q is %w: choose another name with --name, or run `sluice remove %s` first",
+			name, ErrExists, name)
+	}
+	return nil
+}
+
+// importJob is the state of one import, filled in by open, then plan, then build.
+type importJob struct {
+	options ImportOptions
+	notes   []string
+
+	source   checkpoint.Source
+	revision string // the repository and commit of a download; empty if the source is on disk
+
+	layout    *layout
+	documents map[string][]byte
+}
+
+func (j *importJob) note(format string, args ...any) {
+	j.notes = append(j.notes, fmt.Sprintf(format, args...))
+}
+
+// plan makes every check that needs no weights, the cheapest first, and writes nothing.
+func (j *importJob) plan(ctx context.Context) error {
+	shards, err := checkpoint.Shards(ctx, j.source)
+	if err != nil {
+		return err
+	}
+	config, err := checkpoint.Config.Read(ctx, j.source)
+	if err != nil {
+		return err
+	}
+	quantization, err := checkpoint.ParseConfig(config)
+	if err != nil {
+		return err
+	}
+	blueprint, err := j.options.Describe(config)
+	if err != nil {
+		return err
+	}
+	tensors, err := checkpoint.Tensors(ctx, j.source, shards)
+	if err != nil {
+		return err
+	}
+	finder := &finder{tensors: tensors, quantization: quantization, used: map[string]bool{}}
+	weights, err := finder.findAll(blueprint)
+	if err != nil {
+		return err
+	}
+	if unused := finder.unused(); len(unused) > 0 {
+		j.note("Left out tensors that no layer uses: %s.", someOf(unused))
+	}
+	recipe, err := chooseRecipe(j.options.Quantize, weights)
+	if err != nil {
+		return err
+	}
+	if j.layout, err = layOut(blueprint, weights, recipe); err != nil {
+		return err
+	}
+	if err := j.readDocuments(ctx, config); err != nil {
+		return err
+	}
+	return j.layout.manifest.validate()
+}
+
+func (j *importJob) readDocuments(ctx context.Context, config []byte) (err error) {
+	j.documents = map[string][]byte{}
+	manifest := j.layout.manifest
+	for _, document := range checkpoint.Documents {
+		text := config
+		if document != checkpoint.Config {
+			if text, err = document.Read(ctx, j.source); err != nil {
+				return err
+			}
+		}
+		if len(text) > 0 {
+			j.documents[document.Name] = text
+			manifest.Files = append(manifest.Files, File{document.Name, int64(len(text)), checksum(text)})
+		}
+	}
+	return nil
+}
+
+// build writes the pack, tries it and publishes it.
+func (j *importJob) build(ctx context.Context, stage *staging) error {
+	if err := j.writeWeights(ctx, stage); err != nil {
+		return err
+	}
+	j.layout.manifest.Imported = time.Now().UTC().Truncate(time.Second)
+	if err := j.writeDocuments(stage); err != nil {
+		return err
+	}
+	j.layout.pieces, j.documents = nil, nil // the trial needs the memory
+	if err := j.try(ctx, stage); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return stage.publish()
+}
+
+func (j *importJob) try(ctx context.Context, stage *staging) error {
+	pack, err := openPack(stage.packDir())
+	if err != nil {
+		return err
+	}
+	defer pack.Close()
+	if j.options.Trial == nil {
+		return nil
+	}
+	startMeter(j.options.Progress, "testing", 0)
+	if err := j.options.Trial(ctx, pack); err != nil {
+		return fmt.Errorf("the trial run failed: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"sluice/storage/internal/checkpoint"
+	"sluice/storage/internal/hub"
+)
+
+// origin is where a checkpoint is: in a folder, or else on the hub.
+type origin struct {
+	dir   string
+	ref   hub.Ref
+	label string // owner/repo, or the folder's name
+}
+
+func (o origin) defaultName() string { return defaultName(path.Base(o.label)) }
+
+// locate makes sense of what the user typed, without using the network. A path that exists beats a repository.
+func locate(source string, settings hub.Settings) (origin, error) {
+	if strings.TrimSpace(source) == "" {
+		return origin{}, errors.New("the source is empty: give a folder, owner/repo or its URL")
+	}
+	if source == "~" || strings.HasPrefix(source, "~/") {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return origin{}, err
+		}
+		source = home + source[1:]
+	}
+	info, err := os.Stat(source)
+	if err == nil {
+		return locateOnDisk(source, info)
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		return origin{}, err
+	}
+	ref, err := hub.ParseRef(strings.TrimSpace(source), settings.Endpoint)
+	if errors.Is(err, hub.ErrNotRef) {
+		return origin{}, errors.New("there is no such file or folder: give a model's folder, owner/repo or its URL")
+	}
+	return origin{ref: ref, label: ref.Repo}, err
+}
+
+func locateOnDisk(source string, info fs.FileInfo) (origin, error) {
+	dir, err := filepath.Abs(source) // links are not resolved: a file in a cached snapshot points out of its folder
+	if err != nil {
+		return origin{}, err
+	}
+	if !info.IsDir() {
+		dir = filepath.Dir(dir)
+		if _, err := os.Stat(filepath.Join(dir, checkpoint.Config.Name)); err != nil || filepath.Ext(source) == ".gguf" {
+			if err := checkpoint.RefuseFormat(info.Name()); err != nil {
+				return origin{}, err
+			}
+		}
+	}
+	dir, repo, err := hub.ResolveCacheFolder(dir)
+	if repo == "" {
+		return origin{dir: dir, label: filepath.Base(dir)}, err
+	}
+	return origin{dir: dir, label: repo}, err
+}
+
+// open lists the checkpoint's files. For a repository that cannot be asked, a complete cached snapshot will do.
+func (j *importJob) open(ctx context.Context, from origin, settings hub.Settings) (err error) {
+	if from.dir != "" {
+		j.source, err = checkpoint.OpenFolder(from.dir)
+		return err
+	}
+	cached := completeSnapshot(ctx, settings.CachedSnapshot(from.ref))
+	client := hub.NewClient(settings)
+	if cached != nil {
+		client.AskOnce() // there is no reason to keep the user waiting
+	}
+	repo, err := client.Open(ctx, from.ref)
+	switch {
+	case err == nil:
+		j.source, j.revision = repo, from.ref.Repo+"@"+repo.Commit
+	case errors.Is(err, hub.ErrUnreachable) && cached != nil:
+		j.source = cached
+		j.note("The hub was not reached, so the copy in the Hugging Face cache was imported.")
+	case errors.Is(err, hub.ErrUnreachable):
+		return fmt.Errorf("%w (the Hugging Face cache has no complete copy)", err)
+	default:
+		return err
+	}
+	return nil
+}
+
+// completeSnapshot opens a cached snapshot if it has its weights and the required documents, or returns nil.
+func completeSnapshot(ctx context.Context, dir string) *checkpoint.Folder {
+	folder, err := checkpoint.OpenFolder(dir)
+	if err != nil {
+		return nil
+	}
+	for _, document := range checkpoint.Documents {
+		if _, exists := folder.Files()[document.Name]; document.Required && !exists {
+			return nil
+		}
+	}
+	if _, err := checkpoint.Shards(ctx, folder); err != nil {
+		return nil
+	}
+	return folder
+}
