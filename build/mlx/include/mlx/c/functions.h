@@ -1,0 +1,113 @@
+// Every mlx-c function that Sluice calls. Included after an installed mlx-c's own headers, this file compiles only if
+// the signatures agree, which is how build/mlx/setup probes. Keep each name on the first line of its declaration.
+//
+// MLXC_API is the minor version of the API. 0.7 added force_fused to attention and 0.8 added global_scale to
+// gather_qmm, both under the old symbol.
+#ifndef MLXC_API
+#define MLXC_API 8
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The process and its devices.
+void mlx_set_error_handler(void (*handler)(const char* message, void* data), void* data, void (*release)(void*));
+int mlx_version(mlx_string* result);
+const char* mlx_string_data(mlx_string text);
+int mlx_string_free(mlx_string text);
+int mlx_metal_is_available(bool* result);
+int mlx_device_count(int* result, mlx_device_type type);
+mlx_device mlx_device_new_type(mlx_device_type type, int index);
+int mlx_device_free(mlx_device device);
+int mlx_device_info_get(mlx_device_info* result, mlx_device device);
+int mlx_device_info_get_size(size_t* result, mlx_device_info info, const char* key);
+int mlx_device_info_free(mlx_device_info info);
+
+// The allocator.
+int mlx_clear_cache(void);
+int mlx_set_cache_limit(size_t* previous, size_t limit);
+int mlx_set_wired_limit(size_t* previous, size_t limit);
+int mlx_get_active_memory(size_t* result);
+int mlx_get_peak_memory(size_t* result);
+int mlx_reset_peak_memory(void);
+
+// Streams and evaluation.
+mlx_stream mlx_default_cpu_stream_new(void);
+mlx_stream mlx_default_gpu_stream_new(void);
+int mlx_stream_free(mlx_stream stream);
+int mlx_synchronize(mlx_stream stream);
+int mlx_async_eval(mlx_vector_array outputs);
+int mlx_array_eval(mlx_array a);
+
+// Arrays and lists of them.
+mlx_array mlx_array_new_data(const void* data, const int* shape, int axes, mlx_dtype dtype);
+int mlx_array_set(mlx_array* result, mlx_array a);
+const uint8_t* mlx_array_data_uint8(mlx_array a);
+int mlx_array_free(mlx_array a);
+mlx_vector_array mlx_vector_array_new_data(const mlx_array* arrays, size_t count);
+int mlx_vector_array_get(mlx_array* result, mlx_vector_array list, size_t index);
+int mlx_vector_array_set_value(mlx_vector_array* result, mlx_array a);
+int mlx_vector_array_free(mlx_vector_array list);
+
+// Compiled functions.
+mlx_closure mlx_closure_new_func_payload(int (*body)(mlx_vector_array*, mlx_vector_array, void*), void* payload,
+                                         void (*release)(void*));
+int mlx_compile(mlx_closure* result, mlx_closure function, bool shapeless);
+int mlx_closure_apply(mlx_vector_array* result, mlx_closure function, mlx_vector_array inputs);
+int mlx_closure_free(mlx_closure function);
+
+// Making and arranging.
+int mlx_arange(mlx_array* result, double start, double stop, double step, mlx_dtype dtype, mlx_stream s);
+int mlx_full(mlx_array* result, const int* shape, size_t axes, mlx_array values, mlx_dtype dtype, mlx_stream s);
+int mlx_zeros(mlx_array* result, const int* shape, size_t axes, mlx_dtype dtype, mlx_stream s);
+int mlx_astype(mlx_array* result, mlx_array a, mlx_dtype dtype, mlx_stream s);
+int mlx_contiguous(mlx_array* result, mlx_array a, bool allow_col_major, mlx_stream s);
+int mlx_reshape(mlx_array* result, mlx_array a, const int* shape, size_t axes, mlx_stream s);
+int mlx_swapaxes(mlx_array* result, mlx_array a, int first, int second, mlx_stream s);
+int mlx_slice(mlx_array* result, mlx_array a, const int* start, size_t starts, const int* stop, size_t stops,
+              const int* step, size_t steps, mlx_stream s);
+int mlx_slice_update(mlx_array* result, mlx_array a, mlx_array update, const int* start, size_t starts, const int* stop,
+                     size_t stops, const int* step, size_t steps, mlx_stream s);
+int mlx_take_axis(mlx_array* result, mlx_array a, mlx_array indices, int axis, mlx_stream s);
+int mlx_take_along_axis(mlx_array* result, mlx_array a, mlx_array indices, int axis, mlx_stream s);
+
+// Arithmetic.
+int mlx_add(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_multiply(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_floor_divide(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_negative(mlx_array* result, mlx_array a, mlx_stream s);
+int mlx_sigmoid(mlx_array* result, mlx_array a, mlx_stream s);
+int mlx_argsort_axis(mlx_array* result, mlx_array a, int axis, mlx_stream s);
+int mlx_softmax_axis(mlx_array* result, mlx_array a, int axis, bool precise, mlx_stream s);
+int mlx_sum_axis(mlx_array* result, mlx_array a, int axis, bool keepdims, mlx_stream s);
+
+// Products.
+int mlx_matmul(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_gather_mm(mlx_array* result, mlx_array a, mlx_array b, mlx_array lhs, mlx_array rhs, bool sorted, mlx_stream s);
+int mlx_dequantize(mlx_array* result, mlx_array codes, mlx_array scales, mlx_array biases, mlx_optional_int group,
+                   mlx_optional_int bits, const char* mode, mlx_array global_scale, mlx_optional_dtype dtype,
+                   mlx_stream s);
+int mlx_quantized_matmul(mlx_array* result, mlx_array x, mlx_array codes, mlx_array scales, mlx_array biases,
+                         bool transpose, mlx_optional_int group, mlx_optional_int bits, const char* mode, mlx_stream s);
+int mlx_gather_qmm(mlx_array* result, mlx_array x, mlx_array codes, mlx_array scales, mlx_array biases, mlx_array lhs,
+                   mlx_array rhs, bool transpose, mlx_optional_int group, mlx_optional_int bits, const char* mode,
+#if MLXC_API >= 8
+                   mlx_array global_scale,
+#endif
+                   bool sorted, mlx_stream s);
+
+// Fused kernels.
+int mlx_fast_rms_norm(mlx_array* result, mlx_array x, mlx_array gain, float epsilon, mlx_stream s);
+int mlx_fast_rope(mlx_array* result, mlx_array x, int dims, bool traditional, mlx_optional_float base, float scale,
+                  int offset, mlx_array periods, mlx_stream s);
+int mlx_fast_scaled_dot_product_attention(mlx_array* result, mlx_array q, mlx_array k, mlx_array v, float scale,
+                                          const char* mask_mode, mlx_array mask, mlx_array sinks,
+#if MLXC_API >= 7
+                                          bool force_fused,
+#endif
+                                          mlx_stream s);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,164 @@
+package mlx
+
+// #include "calls.h"
+import "C"
+
+import "unsafe"
+
+// Array is a reference to an MLX array. The zero value refers to none.
+type Array struct{ c C.mlx_array }
+
+// Valid reports whether a refers to an array.
+func (a Array) Valid() bool { return a.c.ctx != nil }
+
+// Graph makes and evaluates arrays on one stream.
+type Graph struct {
+	stream C.mlx_stream
+	swiglu C.mlx_closure // empty until CompileSwiGLU
+	out    *C.mlx_array  // where C leaves each result; empty between calls
+	scoped []Array       // what the open scopes own, innermost last
+	depth  int           // open scopes
+	held   int           // references from Hold that are not yet dropped
+	err    error
+}
+
+// NewGraph returns a graph on the device that [Probe] found.
+func NewGraph(device Device) (*Graph, error) {
+	g := &Graph{out: new(C.mlx_array)}
+	if device == CPU {
+		g.stream = C.mlx_default_cpu_stream_new()
+	} else {
+		g.stream = C.mlx_default_gpu_stream_new()
+	}
+	if g.stream.ctx == nil {
+		return nil, lastError()
+	}
+	return g, nil
+}
+
+// Close ends the graph, whose work must have finished.
+func (g *Graph) Close() {
+	g.check(C.mlx_closure_free(g.swiglu))
+	g.check(C.mlx_stream_free(g.stream))
+	g.swiglu, g.stream = C.mlx_closure{}, C.mlx_stream{}
+}
+
+// Fail records err, unless there is an earlier failure.
+func (g *Graph) Fail(err error) {
+	if g.err == nil {
+		g.err = err
+	}
+}
+
+// Err returns the first failure since it was last called.
+func (g *Graph) Err() error {
+	err := g.err
+	g.err = nil
+	return err
+}
+
+func (g *Graph) check(status C.int) bool {
+	if status != 0 {
+		g.Fail(lastError())
+	}
+	return status == 0
+}
+
+// take empties g.out, which a call with this status has just filled.
+func (g *Graph) take(status C.int) Array {
+	g.check(status)
+	a := Array{*g.out}
+	*g.out = C.mlx_array{}
+	return a
+}
+
+// result gives what a call left in g.out to the innermost scope.
+func (g *Graph) result(status C.int) Array {
+	if g.depth == 0 {
+		panic("mlx: an operation outside any scope")
+	}
+	a := g.take(status)
+	g.scoped = append(g.scoped, a)
+	return a
+}
+
+// Scope runs body and drops the arrays that it made.
+func (g *Graph) Scope(body func()) {
+	first := len(g.scoped)
+	g.depth++
+	defer func() {
+		for _, a := range g.scoped[first:] {
+			g.check(C.mlx_array_free(a.c))
+		}
+		g.scoped = g.scoped[:first]
+		g.depth--
+	}()
+	body()
+}
+
+// Hold returns a new reference to a that no scope owns.
+func (g *Graph) Hold(a Array) Array {
+	held := g.take(C.mlx_array_set(g.out, a.c))
+	if held.Valid() {
+		g.held++
+	}
+	return held
+}
+
+// Drop gives up a reference from Hold, if *a is one, and clears *a.
+func (g *Graph) Drop(a *Array) {
+	if a.Valid() {
+		g.check(C.mlx_array_free(a.c))
+		g.held--
+		*a = Array{}
+	}
+}
+
+// Set makes *held the only reference to what body returns, and drops the one that it was. If body fails, *held stays.
+// A slice update that replaces its own input in this way can work in place.
+func (g *Graph) Set(held *Array, body func() Array) {
+	g.Scope(func() {
+		if a := body(); a.Valid() {
+			a = g.Hold(a)
+			g.Drop(held)
+			*held = a
+		}
+	})
+}
+
+// Live returns the number of references that scopes and holders own.
+func (g *Graph) Live() int { return len(g.scoped) + g.held }
+
+// Submit starts computing the arrays. It allocates their buffers and those of all their intermediates before it returns.
+func (g *Graph) Submit(arrays ...Array) {
+	if len(arrays) == 0 {
+		return
+	}
+	list := C.mlx_vector_array_new_data(&arrays[0].c, C.size_t(len(arrays)))
+	if list.ctx == nil {
+		g.Fail(lastError())
+		return
+	}
+	g.check(C.mlx_async_eval(list))
+	g.check(C.mlx_vector_array_free(list))
+}
+
+// Wait returns once a is computed, and reports whether it could be.
+func (g *Graph) Wait(a Array) bool { return g.check(C.mlx_array_eval(a.c)) }
+
+// Synchronize returns once all submitted work has finished and let go of its inputs.
+func (g *Graph) Synchronize() { g.check(C.mlx_synchronize(g.stream)) }
+
+// Bytes waits for a row-contiguous array of this many bytes and returns its memory, which lives as long as the array,
+// or nil on failure. On CUDA this moves the buffer to managed memory for good.
+func (g *Graph) Bytes(a Array, size int) []byte {
+	if !g.Wait(a) {
+		return nil
+	}
+	data := C.mlx_array_data_uint8(a.c)
+	if data == nil {
+		g.Fail(lastError())
+		return nil
+	}
+	return unsafe.Slice((*byte)(data), size)
+}

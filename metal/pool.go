@@ -1,0 +1,172 @@
+//go:build cgo
+
+package metal
+
+import (
+	"fmt"
+
+	"sluice/engine/tensor"
+	"sluice/metal/internal/mlx"
+)
+
+// MLX's rules for the kernel of a gathered product of single rows. A pair is one token with one of its experts.
+const (
+	// Metal tiles a batch that is sorted by matrix and has this many pairs in all, and for each matrix of the stack.
+	// Otherwise it computes one matrix-vector product a pair.
+	metalTiledPairs, metalTiledPairsPerSlot = 16, 4
+	// CUDA tiles from this many pairs, sorted or not.
+	cudaTiledPairs = 8
+)
+
+// pool is a [tensor.Pool].
+type pool struct {
+	b            *backend
+	expert       tensor.Expert
+	count, slots int
+	gateUp, down *weight
+	reads        map[int]*transfer // by slot, between Parts and Install
+}
+
+func (b *backend) NewPool(expert tensor.Expert, count int) tensor.Pool {
+	return &pool{
+		b: b, expert: expert, count: count,
+		gateUp: b.newWeight(expert.Gate, expert.Up), down: b.newWeight(expert.Down),
+		reads: map[int]*transfer{},
+	}
+}
+
+// Resize keeps no expert, because an array cannot change size without being held twice.
+func (p *pool) Resize(slots int) (kept int, err error) {
+	if slots == p.slots {
+		return slots, nil
+	}
+	p.Free()
+	if slots == 0 {
+		return 0, p.b.g.Err()
+	}
+	for _, w := range []*weight{p.gateUp, p.down} {
+		if err := w.allocate(slots); err != nil {
+			p.Free()
+			return 0, fmt.Errorf("allocating %d expert slots: %w", slots, err)
+		}
+	}
+	p.slots = slots
+	return 0, nil
+}
+
+func (p *pool) Free() {
+	p.gateUp.Free()
+	p.down.Free()
+	p.slots = 0
+}
+
+func (p *pool) Parts(slot int) [][]byte {
+	if slot < 0 || slot >= p.slots {
+		panic(fmt.Sprintf("metal: slot %d of a pool of %d", slot, p.slots))
+	}
+	t := p.b.beginTransfer(target{p.gateUp, 0, slot}, target{p.gateUp, 1, slot}, target{p.down, 0, slot})
+	p.reads[slot] = t
+	return t.parts
+}
+
+func (p *pool) Install(slot int) {
+	p.reads[slot].finish()
+	delete(p.reads, slot)
+}
+
+// sorts reports whether a chunk of this many pairs is sorted by slot: if Metal would tile it with every expert resident.
+func (p *pool) sorts(pairs int) bool {
+	return pairs >= max(metalTiledPairs, metalTiledPairsPerSlot*p.count)
+}
+
+// leastBatch returns the size to which a part of a chunk is padded, so that MLX picks the kernel of the whole chunk.
+// A chunk that is too small to be tiled needs none: its parts are smaller still.
+func (p *pool) leastBatch(pairs int) int {
+	switch {
+	case p.sorts(pairs):
+		return max(metalTiledPairs, metalTiledPairsPerSlot*p.slots)
+	case p.b.device == mlx.CUDA && pairs >= cudaTiledPairs:
+		return cudaTiledPairs
+	default:
+		return 1
+	}
+}
+
+// gather is a batch of pairs for the experts of a pool.
+type gather struct {
+	rows, slots mlx.Array // [pairs]: each pair's row of the input, and its expert's slot
+	pairs       int
+	sorted      bool // the slots ascend, and the tiled kernel is wanted
+}
+
+// compute returns each pair's expert output, [pairs, 1, hidden], for x [rows, 1, hidden].
+func (p *pool) compute(x mlx.Array, batch gather) mlx.Array {
+	g := p.b.g
+	if p.b.onGather != nil {
+		p.b.onGather(batch)
+	}
+	var inputs, own mlx.Array // none for a sorted batch: MLX tiles only if pair i takes row i
+	if batch.sorted {
+		x = g.Take(x, batch.rows)
+	} else {
+		inputs, own = batch.rows, p.b.pairs.indices(g, batch.pairs)
+	}
+	inner := p.gateUp.products([]int{batch.pairs, 1}, func(stack mlx.Matrix) mlx.Array {
+		return g.GatherProduct(x, stack, inputs, batch.slots)
+	})
+	return g.GatherProduct(g.SwiGLU(inner[0], inner[1]), p.down.blocks[0].Matrix, own, batch.slots)
+}
+
+// combine weights the outputs of a chunk's pairs, which are in router order, and sums each row's.
+func (p *pool) combine(outputs mlx.Array, r *routing) tensor.Tensor {
+	g, hidden := p.b.g, p.expert.Down.Rows
+	weighted := g.Multiply(g.Reshape(outputs, r.rows, r.topK, hidden), r.weights)
+	return &value{array: g.Sum(weighted, 1), rows: r.rows, cols: hidden}
+}
+
+func (p *pool) Run(x tensor.Tensor, chosen tensor.Routing) tensor.Tensor {
+	if p.slots != p.count {
+		panic(fmt.Sprintf("metal: Run on %d slots for %d experts", p.slots, p.count))
+	}
+	g, v, r := p.b.g, x.(*value), chosen.(*routing)
+	input := g.Reshape(v.array, v.rows, 1, v.cols)
+	batch := gather{rows: p.b.pairs.rows(g, r), slots: r.experts, pairs: r.pairs(), sorted: p.sorts(r.pairs())}
+	if !batch.sorted {
+		return p.combine(p.compute(input, batch), r)
+	}
+	order := g.Argsort(r.experts)
+	batch.rows, batch.slots = g.Take(batch.rows, order), g.Take(r.experts, order)
+	return p.combine(g.Take(p.compute(input, batch), g.Argsort(order)), r)
+}
+
+// pairTable holds the index arrays that every layer needs, which MLX would otherwise compute for each product.
+type pairTable struct {
+	count, row mlx.Array // i and i/topK, for each pair i
+	size, topK int
+}
+
+func (t *pairTable) grow(g *mlx.Graph, size, topK int) {
+	if size <= t.size && topK == t.topK && t.row.Valid() {
+		return
+	}
+	t.size, t.topK = max(size, t.size), topK
+	g.Set(&t.count, func() mlx.Array { return g.Count(t.size) })
+	g.Set(&t.row, func() mlx.Array { return g.Quotient(t.count, mlx.Copy(g, []uint32{uint32(topK)}, mlx.Uint32)) })
+}
+
+// indices returns 0 to pairs-1.
+func (t *pairTable) indices(g *mlx.Graph, pairs int) mlx.Array {
+	t.grow(g, pairs, max(t.topK, 1))
+	return g.Slice(t.count, []int{0}, []int{pairs})
+}
+
+// rows returns the row of each of a routing's pairs.
+func (t *pairTable) rows(g *mlx.Graph, r *routing) mlx.Array {
+	t.grow(g, r.pairs(), r.topK)
+	return g.Slice(t.row, []int{0}, []int{r.pairs()})
+}
+
+func (t *pairTable) free(g *mlx.Graph) {
+	g.Drop(&t.count)
+	g.Drop(&t.row)
+}

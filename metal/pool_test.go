@@ -1,0 +1,259 @@
+//go:build cgo
+
+package metal
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"sluice/engine/tensor"
+	"sluice/metal/internal/mlx"
+)
+
+const hidden, width = 128, 64
+
+func expertOf(gate, up, down tensor.Format) tensor.Expert {
+	return tensor.Expert{
+		Gate: tensor.Matrix{Rows: width, Cols: hidden, Format: gate},
+		Up:   tensor.Matrix{Rows: width, Cols: hidden, Format: up},
+		Down: tensor.Matrix{Rows: hidden, Cols: width, Format: down},
+	}
+}
+
+var expertShapes = map[string]tensor.Expert{
+	"4-bit": expertOf(formats[5], formats[5], formats[5]),
+	"plain": expertOf(formats[0], formats[0], formats[0]),
+	"mixed": expertOf(formats[7], formats[2], formats[4]),
+}
+
+// layer is one layer's experts, as a pack would hold them.
+type layer struct {
+	*harness
+	pool    tensor.Pool
+	router  tensor.Router
+	records [][][]byte
+	values  [][3]table
+}
+
+func (h *harness) newLayer(expert tensor.Expert, count int, router tensor.Router) *layer {
+	l := &layer{harness: h, pool: h.NewPool(expert, count), router: router}
+	h.Cleanup(l.pool.Free)
+	for range count {
+		gate, gateValues := h.invent(expert.Gate, 0.25)
+		up, upValues := h.invent(expert.Up, 0.25)
+		down, downValues := h.invent(expert.Down, 0.25)
+		l.records = append(l.records, slices.Concat(gate, up, down))
+		l.values = append(l.values, [3]table{gateValues, upValues, downValues})
+	}
+	return l
+}
+
+func (l *layer) resize(slots int) {
+	_, err := l.pool.Resize(slots)
+	l.must(err)
+}
+
+func (l *layer) place(expert, slot int) {
+	l.fill(l.pool.Parts(slot), l.records[expert])
+	l.pool.Install(slot)
+}
+
+func (l *layer) placeAll() {
+	l.resize(len(l.records))
+	for expert := range l.records {
+		l.place(expert, expert)
+	}
+}
+
+// reference returns what the layer should make of x.
+func (l *layer) reference(x, logits table) table {
+	result := build(len(x), len(x[0]), func(int, int) float64 { return 0 })
+	for row := range x {
+		weights, chosen := softmax(logits[row]), count(len(l.values))
+		slices.SortStableFunc(chosen, func(a, b int32) int { return cmp.Compare(weights[b], weights[a]) })
+		total := 1.0
+		if l.router.Renormalize {
+			for _, unchosen := range chosen[l.router.TopK:] {
+				total -= weights[unchosen]
+			}
+		}
+		for _, expert := range chosen[:l.router.TopK] {
+			w, input := l.values[expert], x[row:row+1]
+			for col, y := range product(swiglu(product(input, w[0]), product(input, w[1])), w[2])[0] {
+				result[row][col] += y * weights[expert] / total
+			}
+		}
+	}
+	return result
+}
+
+// stream runs a mixture's experts through the slots in random waves, some of which overlap the next wave's reads.
+func (l *layer) stream(mixture tensor.Mixture, slots int) {
+	demand, err := mixture.Demand()
+	l.must(err)
+	var free []int
+	var wave []tensor.Placement
+	for _, expert := range l.random.Perm(len(demand)) {
+		if demand[expert] == 0 {
+			continue
+		}
+		if len(free) == 0 {
+			mixture.Run(wave)
+			l.must(mixture.Wait())
+			free, wave = l.random.Perm(slots), nil
+		}
+		l.place(expert, free[0])
+		wave, free = append(wave, tensor.Placement{Expert: expert, Slot: free[0]}), free[1:]
+		if l.random.IntN(3) == 0 {
+			mixture.Run(wave)
+			wave = nil
+		}
+	}
+	mixture.Run(wave)
+}
+
+// pass is the input of a layer, in chunks.
+type pass struct{ inputs, logits []tensor.Tensor }
+
+func (l *layer) newPass(chunks ...int) (p pass) {
+	for _, rows := range chunks {
+		x, _ := l.input(rows, len(l.values[0][2]))
+		logits, _ := l.input(rows, len(l.records))
+		p.inputs, p.logits = append(p.inputs, x), append(p.logits, logits)
+	}
+	return p
+}
+
+func (l *layer) resident(p pass) (results []float32) {
+	l.placeAll()
+	for i, x := range p.inputs {
+		l.Scope(func() { results = append(results, l.read(l.pool.Run(x, l.Route(p.logits[i], l.router)))...) })
+	}
+	return results
+}
+
+func (l *layer) streamed(p pass, slots int) (results []float32) {
+	l.resize(slots)
+	mixture := l.pool.Begin(0)
+	defer mixture.Free()
+	for i, x := range p.inputs {
+		l.Scope(func() { mixture.Add(x, l.Route(p.logits[i], l.router)) })
+	}
+	l.stream(mixture, slots)
+	for i := range p.inputs {
+		l.Scope(func() { results = append(results, l.read(mixture.Result(i))...) })
+	}
+	return results
+}
+
+func TestRunSumsTheChosenExperts(t *testing.T) {
+	bothFills(t, func(h *harness) {
+		for name, expert := range expertShapes {
+			l := h.newLayer(expert, 6, tensor.Router{TopK: 3, Renormalize: name != "plain"})
+			l.placeAll()
+			for _, rows := range []int{1, 4, 20} {
+				x, xValues := h.input(rows, hidden)
+				logits, logitValues := h.input(rows, 6)
+				h.Scope(func() {
+					h.expect(fmt.Sprintf("%s, %d rows", name, rows), l.pool.Run(x, h.Route(logits, l.router)),
+						l.reference(xValues, logitValues))
+				})
+			}
+		}
+	})
+}
+
+func TestPlacementNeverChangesABit(t *testing.T) {
+	bothFills(t, func(h *harness) {
+		for name, expert := range expertShapes {
+			for _, topK := range []int{2, 8} {
+				l := h.newLayer(expert, 12, tensor.Router{TopK: topK})
+				for _, p := range []pass{l.newPass(1), l.newPass(3, 32, 1)} {
+					want := l.resident(p)
+					for _, slots := range []int{1, 5, 12} {
+						if !slices.Equal(l.streamed(p, slots), want) {
+							h.Errorf("%s, top-%d, %d chunks: %d slots change the result", name, topK, len(p.inputs), slots)
+						}
+					}
+				}
+			}
+		}
+	})
+}
+
+// Neither GPU is needed: the rules are those of MLX's GatherQMM::eval_gpu, applied to the batches that are made for it.
+func TestEveryBatchOfAChunkGetsTheSameKernel(t *testing.T) {
+	tiles := map[mlx.Device]func(batch gather, slots int) bool{
+		mlx.Metal: func(batch gather, slots int) bool { return batch.sorted && batch.pairs >= 16 && batch.pairs/slots >= 4 },
+		mlx.CUDA:  func(batch gather, _ int) bool { return batch.pairs >= 8 },
+	}
+	for device, tiled := range tiles {
+		h := open(t, Options{})
+		h.device = device
+		seen := map[bool]bool{}
+		for _, shape := range []struct{ experts, topK int }{{3, 1}, {12, 2}, {12, 8}} {
+			l := h.newLayer(expertShapes["4-bit"], shape.experts, tensor.Router{TopK: shape.topK})
+			for _, rows := range []int{1, 4, 6, 15, 16, 24} {
+				kernels := map[bool]bool{}
+				h.onGather = func(batch gather) {
+					kernels[tiled(batch, l.pool.(*pool).slots)] = true
+					seen[tiled(batch, l.pool.(*pool).slots)] = true
+					if batch.pairs > rows*shape.topK {
+						t.Errorf("a batch is padded to %d pairs, beyond its chunk's %d", batch.pairs, rows*shape.topK)
+					}
+					if slots := h.g.Bytes(h.g.Contiguous(batch.slots), 4*batch.pairs); batch.sorted {
+						for i := 4; i < len(slots); i += 4 {
+							if slots[i] < slots[i-4] {
+								t.Fatalf("a sorted batch has slot %d after %d", slots[i], slots[i-4])
+							}
+						}
+					}
+				}
+				p := l.newPass(rows)
+				l.resident(p)
+				for _, slots := range []int{1, 2, shape.experts - 1} {
+					l.streamed(p, slots)
+				}
+				if len(kernels) != 1 {
+					t.Errorf("%s, %+v, %d rows: the kernel depends on placement", device, shape, rows)
+				}
+			}
+		}
+		if len(seen) != 2 {
+			t.Errorf("%s: the cases reach only one kernel", device)
+		}
+	}
+}
+
+func TestSlotsOfAlignedSizesAreReadDirectly(t *testing.T) {
+	bothFills(t, func(h *harness) {
+		m := affine(512, 1024, 4)
+		p := h.NewPool(tensor.Expert{Gate: m, Up: m, Down: affine(1024, 512, 4)}, 8)
+		defer p.Free()
+		_, err := p.Resize(3)
+		h.must(err)
+		for slot := range 3 {
+			for i, part := range p.Parts(slot) {
+				if misalignment(part) != 0 {
+					h.Errorf("part %d of slot %d is at %p", i, slot, part)
+				}
+			}
+			p.Install(slot)
+		}
+	})
+}
+
+func TestAPoolThatKernelsCannotAddressIsRefused(t *testing.T) {
+	h := open(t, Options{})
+	m := affine(4096, 8192, 4)
+	for _, device := range []mlx.Device{mlx.CUDA, mlx.CPU} {
+		h.device = device
+		if _, err := h.NewPool(tensor.Expert{Gate: m, Up: m, Down: m}, 512).Resize(512); err == nil ||
+			!strings.Contains(err.Error(), "fewer slots") {
+			t.Errorf("%s: Resize returned %v", device, err)
+		}
+	}
+}
