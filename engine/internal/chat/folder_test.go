@@ -1,0 +1,107 @@
+package chat
+
+import (
+	"encoding/json"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+var tokenizerFolders = map[string]string{
+	"bytelevel": "../../testdata/models/qwen3",
+	"metaspace": "testdata/metaspace",
+	"prepend":   "testdata/prepend",
+}
+
+// Ids in the byte-level tokenizer.
+const (
+	endOfText int32 = 296 + iota
+	turnStart
+	turnEnd
+	thinkStart
+)
+
+// folder is a model's files by name.
+type folder map[string]string
+
+func readFolder(t testing.TB, tokenizer string) folder {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(tokenizerFolders[tokenizer], "*.json"))
+	check(t, err)
+	files := folder{}
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		check(t, err)
+		files[filepath.Base(path)] = string(data)
+	}
+	return files
+}
+
+// with returns a copy of f with changes, in which an empty file is a missing one.
+func (f folder) with(changes folder) folder {
+	changed := maps.Clone(f)
+	maps.Copy(changed, changes)
+	return changed
+}
+
+// editTokenizer returns a copy of f whose tokenizer.json has been through edit.
+func (f folder) editTokenizer(t testing.TB, edit func(file, model map[string]any)) folder {
+	t.Helper()
+	var file map[string]any
+	check(t, json.Unmarshal([]byte(f["tokenizer.json"]), &file))
+	edit(file, file["model"].(map[string]any))
+	data, err := json.Marshal(file)
+	check(t, err)
+	return f.with(folder{"tokenizer.json": string(data)})
+}
+
+func (f folder) read(name string) ([]byte, error) {
+	if f[name] == "" {
+		return nil, fs.ErrNotExist
+	}
+	return []byte(f[name]), nil
+}
+
+func (f folder) open(t testing.TB) *Codec {
+	t.Helper()
+	codec, err := Open(f.read)
+	check(t, err)
+	t.Cleanup(codec.Close)
+	return codec
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantError(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Fatalf("got error %v, want one with %q", err, part)
+		}
+	}
+}
+
+// stream pushes ids until the reply stops, and returns every delta, the last from Flush.
+func stream(reply *Reply, ids []int32) (deltas []string, stopped bool) {
+	for _, id := range ids {
+		var delta string
+		delta, stopped = reply.Push(id)
+		deltas = append(deltas, delta)
+	}
+	return append(deltas, reply.Flush()), stopped
+}
+
+func decode(codec *Codec, ids []int32) string {
+	deltas, _ := stream(codec.NewReply(nil), ids)
+	return strings.Join(deltas, "")
+}
+
+func user(content string) []Message { return []Message{{Role: "user", Content: content}} }
