@@ -55,7 +55,7 @@ func (m *modelWeights) commonestBits() int {
 		}
 	}
 	commonest := 0
-	for bits := range counts {
+	for _, bits := range []int{4, 8, 2, 3, 5, 6} { // a tie goes to a width that the option can name
 		if counts[bits] > counts[commonest] {
 			commonest = bits
 		}

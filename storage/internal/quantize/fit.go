@@ -8,11 +8,9 @@ const (
 )
 
 // clips are the starting points of the search: how many steps past the lowest and the highest level the extreme
-// weights lie. The first is plain min-max, so the result is no worse than that.
-var clips = [...][2]float64{{0, 0}, {0.45, 0}, {0, 0.45}, {0.45, 0.45}, {0.9, 0.3}, {0.3, 0.9}}
-
-// refits is how often the best start is refined. More gain under 1% of the squared error.
-const refits = 2
+// weights lie. On Granite's experts these three and one refinement leave 84% of min-max's squared error; six starts
+// and three refinements leave 82%.
+var clips = [...][2]float64{{0.1, 0.1}, {0.6, 0.1}, {0.1, 0.6}}
 
 // levels is a least-squares line through a group's (code, weight) pairs.
 type levels struct {
@@ -43,11 +41,7 @@ func fitLevels(group []float32, low, high float64) levels {
 			best = fit
 		}
 	}
-	for range refits {
-		fit := refit(fixed, total, best.scale, best.bias)
-		if fit.explained <= best.explained {
-			break
-		}
+	if fit := refit(fixed, total, best.scale, best.bias); fit.explained > best.explained {
 		best = fit
 	}
 	best.scale, best.bias = best.scale/toFixed, low+best.bias/toFixed
