@@ -9,11 +9,21 @@ import (
 	"sluice/metal/internal/mlx"
 )
 
-// kvStep is the number of tokens by which a state grows, since growing copies it.
-const kvStep = 256
+const (
+	// kvStep is the number of tokens by which a state grows, since growing copies it.
+	kvStep = 256
+	// kvSpare tokens are never used. With room for a multiple of 256, CUDA would decode with cuDNN, whose results vary
+	// from run to run; and MLX would replace a state that one update fills with that update, a strided view.
+	kvSpare = 8
+)
 
-// kvRoom returns the tokens that a state has room for after Reserve(tokens).
-func kvRoom(tokens int) int { return (tokens + kvStep - 1) / kvStep * kvStep }
+// kvRoom returns the length of a state's arrays after Reserve(tokens).
+func kvRoom(tokens int) int {
+	if tokens == 0 {
+		return 0
+	}
+	return (tokens+kvStep-1)/kvStep*kvStep + kvSpare
+}
 
 // kv is the state of one layer of full attention. It holds the only references to its arrays, so that appending
 // updates them in place.
@@ -64,14 +74,11 @@ func (s *kv) Reserve(tokens int) error {
 // moved returns the tokens of old in an array with this much room.
 func (s *kv) moved(old mlx.Array, room int) mlx.Array {
 	g := s.b.g
-	start, stop := s.span(0, s.length)
-	if s.length == room {
-		return g.Contiguous(g.Slice(old, start, stop))
-	}
 	empty := g.Zeros(s.b.element(), 1, s.KVHeads, room, s.HeadDim)
 	if s.length == 0 {
 		return empty
 	}
+	start, stop := s.span(0, s.length)
 	return g.Update(empty, g.Slice(old, start, stop), start, stop)
 }
 
@@ -95,8 +102,8 @@ func (b *backend) Attend(q, k, v tensor.Tensor, state tensor.State) tensor.Tenso
 	g, s := b.g, state.(*kv)
 	rows, cols := q.Shape()
 	first, end := s.length, s.length+rows
-	if end > s.room {
-		panic(fmt.Sprintf("metal: %d tokens in a state with room for %d", end, s.room))
+	if kvRoom(end) > s.room {
+		panic(fmt.Sprintf("metal: no room is reserved for %d tokens", end))
 	}
 
 	// MLX wants radians a position inverted, and [1, heads, rows, dim].

@@ -95,6 +95,7 @@ func (p *pool) leastBatch(pairs int) int {
 // gather is a batch of pairs for the experts of a pool.
 type gather struct {
 	rows, slots mlx.Array // [pairs]: each pair's row of the input, and its expert's slot
+	count       mlx.Array // 0 to pairs-1, or none to have MLX compute it
 	pairs       int
 	sorted      bool // the slots ascend, and the tiled kernel is wanted
 }
@@ -105,16 +106,13 @@ func (p *pool) compute(x mlx.Array, batch gather) mlx.Array {
 	if p.b.onGather != nil {
 		p.b.onGather(batch)
 	}
-	var inputs, own mlx.Array // none for a sorted batch: MLX tiles only if pair i takes row i
-	if batch.sorted {
-		x = g.Take(x, batch.rows)
-	} else {
-		inputs, own = batch.rows, p.b.pairs.indices(g, batch.pairs)
+	if batch.sorted { // MLX tiles only if it is given no rows, so that pair i takes row i
+		x, batch.rows, batch.count = g.Take(x, batch.rows), mlx.Array{}, mlx.Array{}
 	}
 	inner := p.gateUp.products([]int{batch.pairs, 1}, func(stack mlx.Matrix) mlx.Array {
-		return g.GatherProduct(x, stack, inputs, batch.slots)
+		return g.GatherProduct(x, stack, batch.rows, batch.slots, batch.sorted)
 	})
-	return g.GatherProduct(g.SwiGLU(inner[0], inner[1]), p.down.blocks[0].Matrix, own, batch.slots)
+	return g.GatherProduct(g.SwiGLU(inner[0], inner[1]), p.down.blocks[0].Matrix, batch.count, batch.slots, batch.sorted)
 }
 
 // combine weights the outputs of a chunk's pairs, which are in router order, and sums each row's.
@@ -130,7 +128,9 @@ func (p *pool) Run(x tensor.Tensor, chosen tensor.Routing) tensor.Tensor {
 	}
 	g, v, r := p.b.g, x.(*value), chosen.(*routing)
 	input := g.Reshape(v.array, v.rows, 1, v.cols)
-	batch := gather{rows: p.b.pairs.rows(g, r), slots: r.experts, pairs: r.pairs(), sorted: p.sorts(r.pairs())}
+	table := &p.b.pairs
+	table.fit(g, r)
+	batch := gather{rows: table.row, slots: r.experts, count: table.count, pairs: r.pairs(), sorted: p.sorts(r.pairs())}
 	if !batch.sorted {
 		return p.combine(p.compute(input, batch), r)
 	}
@@ -141,29 +141,19 @@ func (p *pool) Run(x tensor.Tensor, chosen tensor.Routing) tensor.Tensor {
 
 // pairTable holds the index arrays that every layer needs, which MLX would otherwise compute for each product.
 type pairTable struct {
-	count, row mlx.Array // i and i/topK, for each pair i
-	size, topK int
+	count, row  mlx.Array // i and i/topK, for each pair i
+	pairs, topK int
 }
 
-func (t *pairTable) grow(g *mlx.Graph, size, topK int) {
-	if size <= t.size && topK == t.topK && t.row.Valid() {
+// fit makes the arrays those of a routing's chunk, unless they are already.
+func (t *pairTable) fit(g *mlx.Graph, r *routing) {
+	if t.pairs == r.pairs() && t.topK == r.topK && t.row.Valid() {
 		return
 	}
-	t.size, t.topK = max(size, t.size), topK
-	g.Set(&t.count, func() mlx.Array { return g.Count(t.size) })
-	g.Set(&t.row, func() mlx.Array { return g.Quotient(t.count, mlx.Copy(g, []uint32{uint32(topK)}, mlx.Uint32)) })
-}
-
-// indices returns 0 to pairs-1.
-func (t *pairTable) indices(g *mlx.Graph, pairs int) mlx.Array {
-	t.grow(g, pairs, max(t.topK, 1))
-	return g.Slice(t.count, []int{0}, []int{pairs})
-}
-
-// rows returns the row of each of a routing's pairs.
-func (t *pairTable) rows(g *mlx.Graph, r *routing) mlx.Array {
-	t.grow(g, r.pairs(), r.topK)
-	return g.Slice(t.row, []int{0}, []int{r.pairs()})
+	t.free(g)
+	t.pairs, t.topK = r.pairs(), r.topK
+	g.Set(&t.count, func() mlx.Array { return g.Count(t.pairs) })
+	g.Set(&t.row, func() mlx.Array { return g.Quotient(t.count, mlx.Copy(g, []uint32{uint32(t.topK)}, mlx.Uint32)) })
 }
 
 func (t *pairTable) free(g *mlx.Graph) {

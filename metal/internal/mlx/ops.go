@@ -203,12 +203,11 @@ func (g *Graph) Product(x Array, m Matrix) Array {
 }
 
 // GatherProduct returns x[rows[i]] stack[matrices[i]]ᵀ for each i, with x [n, 1, inputs]. If rows is the zero Array,
-// row i is taken and matrices must ascend, which lets MLX choose a tiled kernel.
-func (g *Graph) GatherProduct(x Array, stack Matrix, rows, matrices Array) Array {
-	sorted := C.bool(!rows.Valid())
+// row i is taken. Sorted promises that matrices ascend.
+func (g *Graph) GatherProduct(x Array, stack Matrix, rows, matrices Array, sorted bool) Array {
 	if stack.Bits == 0 {
 		transposed := g.Swap(stack.Parts[0], -1, -2)
-		return g.result(C.mlx_gather_mm(g.out, x.c, transposed.c, rows.c, matrices.c, sorted, g.stream))
+		return g.result(C.mlx_gather_mm(g.out, x.c, transposed.c, rows.c, matrices.c, C.bool(sorted), g.stream))
 	}
-	return g.result(C.sluice_gather_qmm(g.out, x.c, stack.affine(), rows.c, matrices.c, sorted, g.stream))
+	return g.result(C.sluice_gather_qmm(g.out, x.c, stack.affine(), rows.c, matrices.c, C.bool(sorted), g.stream))
 }
