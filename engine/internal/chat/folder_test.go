@@ -14,6 +14,7 @@ var tokenizerFolders = map[string]string{
 	"bytelevel": "../../testdata/models/qwen3",
 	"metaspace": "testdata/metaspace",
 	"prepend":   "testdata/prepend",
+	"words":     "testdata/words",
 }
 
 // Ids in the byte-level tokenizer.

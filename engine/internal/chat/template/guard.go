@@ -14,7 +14,7 @@ import (
 const (
 	baseValueBytes = 512 << 10
 	baseHeapBytes  = 16 << 20
-	baseSteps      = 1_000_000
+	baseSteps      = 200_000
 	maxDuration    = 20 * time.Second // ends a render whose steps are few but slow
 	maxStackFrames = 4000             // a macro's call takes 10 to 40
 	maxValueDepth  = 64               // also ends the walk of a list that contains itself
@@ -23,7 +23,11 @@ const (
 
 	// The dearer checks are made this often.
 	stackCheckSteps = 8
+	stackSlackBytes = 4 << 20
 	heapCheckBytes  = 256 << 10
+
+	heapMetric  = "/memory/classes/heap/objects:bytes"
+	stackMetric = "/memory/classes/heap/stacks:bytes"
 )
 
 var (
@@ -37,6 +41,7 @@ type guard struct {
 	sourceBytes   int
 	maxValueBytes int
 	maxHeapBytes  uint64
+	stackBytes    uint64 // of all goroutines, when the render began
 	stepsLeft     int
 	deadline      time.Time
 	unchecked     int // bytes that may have been allocated since the heap was measured
@@ -50,9 +55,10 @@ func newGuard(messages []Message, sourceBytes int) *guard {
 	return &guard{
 		sourceBytes:   sourceBytes,
 		maxValueBytes: baseValueBytes + 4*input,
-		maxHeapBytes:  heapBytes() + uint64(baseHeapBytes+16*input),
+		maxHeapBytes:  measure(heapMetric) + uint64(baseHeapBytes+16*input),
+		stackBytes:    measure(stackMetric),
 		// Some templates scan the conversation once for each message.
-		stepsLeft: baseSteps + len(messages)*(4096+32*len(messages)),
+		stepsLeft: baseSteps + 16*input + 32*len(messages)*len(messages),
 		deadline:  time.Now().Add(maxDuration),
 	}
 }
@@ -85,8 +91,8 @@ func (g *guard) checkSize(size int) error {
 func (g *guard) step(bytes int) error {
 	g.stepsLeft--
 	if g.stepsLeft%stackCheckSteps == 0 {
-		var frame [1]uintptr
-		if runtime.Callers(maxStackFrames, frame[:]) > 0 {
+		// Counting frames is slow, so it waits until some stack has grown.
+		if measure(stackMetric) > g.stackBytes+stackSlackBytes && isTooDeep() {
 			return errTooDeep
 		}
 		if g.stepsLeft <= 0 || time.Now().After(g.deadline) {
@@ -96,9 +102,12 @@ func (g *guard) step(bytes int) error {
 	if g.unchecked += bytes; g.unchecked >= heapCheckBytes {
 		g.unchecked = 0
 		// Variables and output are out of sight inside the library, so their sum is read off the heap.
-		if heapBytes() > g.maxHeapBytes {
+		if measure(heapMetric) > g.maxHeapBytes {
+			if isTooDeep() { // the cause, where a stack that was already large hid it
+				return errTooDeep
+			}
 			runtime.GC()
-			if heapBytes() > g.maxHeapBytes {
+			if measure(heapMetric) > g.maxHeapBytes {
 				return errTooLarge
 			}
 		}
@@ -106,8 +115,10 @@ func (g *guard) step(bytes int) error {
 	return nil
 }
 
-func heapBytes() uint64 {
-	sample := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+func isTooDeep() bool { return runtime.Callers(maxStackFrames, make([]uintptr, 1)) > 0 }
+
+func measure(metric string) uint64 {
+	sample := []metrics.Sample{{Name: metric}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
 }

@@ -18,8 +18,8 @@ var (
 	tagOpener = regexp.MustCompile(`\{[{%#][-+]?`)
 	rawCloser = regexp.MustCompile(`\{%[^\w%]*endraw[^\w%]*%\}`)
 	// A string, a name, a number or an operator.
-	tokenPattern = regexp.MustCompile(`^(?s:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[A-Za-z_]\w*|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|` +
-		`\*\*|//|[=!<>]=|[-+*/%<>=~|.,:()\[\]{}])`)
+	tokenPattern = regexp.MustCompile(`^(?s:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[A-Za-z_]\w*|` +
+		`\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|\*\*|//|[=!<>]=|[-+*/%<>=~|.,:()\[\]{}])`)
 )
 
 // tag is one {{ }} or {% %}. The opener and closer include their white space controls.

@@ -84,7 +84,7 @@ var syntaxSamples = []string{
 	"{{ 'a-b'.replace('-', '+').upper() }} {{ '{} {1}'.format('a', 2) }} {{ 'aa' | replace('a', 'b', count=1) }}",
 	"{{ messages | map(attribute='role') | join(', ') }} {{ [[1], [2]] | map('tojson') | list }} {{ 'a\nb' | indent(2) }}",
 	"{{ messages[0] | tojson(indent=2) }} {{ range(5, 0, -2) | batch(2, 0) | list }} {{ dict(b=1, a=2, **{'c': 3}) }}",
-	"{% macro f(n, s='x' * 2) %}{{ s }}{{ f(n - 1, s=s) if n }}{% endmacro %}{{ f(30) }}",
+	"{% macro f(n, s='x' * 2) %}{{ s }}{{ f(n - 1, s=s) if n }}{% endmacro %}{{ f(100) }}",
 	"{% macro f(a) %}[{{ caller(a, 2) }}]{% endmacro %}{% call(x, y) f(1) %}{{ x * y }}{% endcall %}",
 	"{% for x in [[1, [2]], 3] recursive %}{{ loop(x) if x is iterable else x }}{% endfor %}",
 	"{% for k, v in {'a': 1, 'b': 2}.items() if v % 2 %}{{ k }}{% else %}none{% endfor %}",

@@ -11,7 +11,16 @@ from typing import Any
 
 import tokenizers
 import transformers
-from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import (
+    AddedToken,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 HERE = Path(__file__).parent
 BYTE_LEVEL = HERE / "../../../testdata/models/qwen3"
@@ -131,6 +140,7 @@ def main() -> None:
     folders = {
         "bytelevel": BYTE_LEVEL,
         "metaspace": sentencepiece("metaspace", None, pre_tokenizers.Metaspace(prepend_scheme="first", split=False)),
+        "words": sentencepiece("words", None, pre_tokenizers.Metaspace(prepend_scheme="always", split=True)),
         "prepend": sentencepiece("prepend", prepend, None),
     }
     byte_level = transformers.PreTrainedTokenizerFast.from_pretrained(BYTE_LEVEL)
