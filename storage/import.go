@@ -84,7 +84,8 @@ func (l *Library) importModel(ctx context.Context, source string, o ImportOption
 		err = errors.Join(err, stage.empty())
 	}
 	if err != nil && stage.resumable() {
-		return nil, fmt.Errorf("%w\nThe download so far is kept: import again to resume, or run `sluice remove %s`", err, name)
+		return nil, fmt.Errorf("%w\nThe download so far is kept: import again to resume, or run `sluice remove %s`",
+			err, name)
 	}
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -193,6 +194,9 @@ func freeBytes(dir string) (uint64, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
+	}
+	if stat.Blocks == 0 { // a file system that does not say, as some network ones
+		return math.MaxInt64, nil
 	}
 	return stat.Bavail * uint64(stat.Bsize), nil
 }

@@ -22,8 +22,8 @@ func checkQuantizeOption(option string) error {
 func chooseRecipe(option string, weights *modelWeights) (recipe, error) {
 	if bits := weights.commonestBits(); bits != 0 {
 		if option != "" && option != strconv.Itoa(bits) {
-			return recipe{}, fmt.Errorf("the model is already quantized to %d bits and is copied as it is, so --quantize %s "+
-				"cannot apply: leave the option out, or import the unquantized release", bits, option)
+			return recipe{}, fmt.Errorf("the model is already quantized to %d bits and is copied as it is, "+
+				"so --quantize %s cannot apply: leave the option out, or import the unquantized release", bits, option)
 		}
 		return recipe{}, nil
 	}

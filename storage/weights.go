@@ -191,10 +191,11 @@ func (f *finder) matrix(name string, shape ...int) (weight, error) {
 		return weight{}, fmt.Errorf("tensor %s is quantized, but config.json does not say how: %s", name, mismatchRemedy)
 	}
 	leading, cols := shape[:len(shape)-1], shape[len(shape)-1]
-	packed, groups := slices.Concat(leading, []int{cols * layout.Bits / 32}), slices.Concat(leading, []int{cols / layout.Group})
+	packed := slices.Concat(leading, []int{cols * layout.Bits / 32})
+	groups := slices.Concat(leading, []int{cols / layout.Group})
 	if cols%layout.Group != 0 || !hasShape(codes, packed) {
-		return weight{}, fmt.Errorf("tensor %s has shape %v, but config.json calls for %v (%v at %d bits in groups of %d): %s",
-			name, codes.Shape, packed, shape, layout.Bits, layout.Group, mismatchRemedy)
+		return weight{}, fmt.Errorf("tensor %s has shape %v, but config.json calls for %v "+
+			"(%v at %d bits in groups of %d): %s", name, codes.Shape, packed, shape, layout.Bits, layout.Group, mismatchRemedy)
 	}
 	scales, err := f.plain(module+".scales", groups...)
 	if err != nil {
@@ -205,7 +206,8 @@ func (f *finder) matrix(name string, shape ...int) (weight, error) {
 		return weight{}, err
 	}
 	if scales.DType != biases.DType {
-		return weight{}, fmt.Errorf("%s has %s scales but %s biases: convert the model again", module, scales.DType, biases.DType)
+		return weight{}, fmt.Errorf("%s has %s scales but %s biases: convert the model again",
+			module, scales.DType, biases.DType)
 	}
 	f.used[name] = true
 	return weight{

@@ -60,7 +60,9 @@ func newHTTPClient(settings Settings, retries int) *retryablehttp.Client {
 }
 
 // get requests a path of the endpoint. It returns only a successful response, whose body fails if it stalls.
-func (c *Client) get(ctx context.Context, via *retryablehttp.Client, ref Ref, path, byteRange string) (*http.Response, error) {
+func (c *Client) get(
+	ctx context.Context, via *retryablehttp.Client, ref Ref, path, byteRange string,
+) (*http.Response, error) {
 	requestCtx, cancel := context.WithCancelCause(ctx)
 	request, err := retryablehttp.NewRequestWithContext(requestCtx, http.MethodGet, c.settings.Endpoint+path, nil)
 	if err != nil || request.URL.Host == "" {

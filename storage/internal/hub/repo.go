@@ -79,7 +79,9 @@ func (c *Client) Open(ctx context.Context, ref Ref) (*Repo, error) {
 // nextPage takes only the query of a link, so that the next request stays on the endpoint.
 var nextPage = regexp.MustCompile(`<[^>?]*(\?[^>]*)>;\s*rel="next"`)
 
-func (c *Client) getJSON(ctx context.Context, via *retryablehttp.Client, ref Ref, path string, into any) (http.Header, error) {
+func (c *Client) getJSON(
+	ctx context.Context, via *retryablehttp.Client, ref Ref, path string, into any,
+) (http.Header, error) {
 	response, err := c.get(ctx, via, ref, path, "")
 	if err != nil {
 		return nil, err
