@@ -95,6 +95,7 @@ type Work struct {
 	Context   int       // tokens that the last of them attends to
 	Hidden    int       // width of the residual stream
 	Scope     int       // summed widths of the tensors that one scope makes
+	Widest    int       // most columns of any dense matrix
 	Vocab     int       // width of the logits, which are made for one token
 	Attention Attention // shape of the attention
 	Expert    Expert    // zero for a dense model

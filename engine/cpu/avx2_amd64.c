@@ -1,0 +1,53 @@
+// The AVX2 primitives of simd.h.
+#include <immintrin.h>
+
+#include "kernels.h"
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
+#else
+#pragma GCC target("avx2,fma,f16c")
+#endif
+
+enum { LANES = 8, VECTORS = 2, TOKENS = 4, BYTE_DOT = false, BYTE_OFFSET = 0 };
+#include "lanes.h"
+
+INLINE vf splat(float x) { return _mm256_set1_ps(x); }
+INLINE vu splat_word(const uint8_t *from) { return (vu)_mm256_set1_epi32((int)load_word(from)); }
+INLINE vf fused(vf a, vf b, vf c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vf load_halves(const uint8_t *from) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)); }
+
+INLINE vf low_halves(vu words) {
+    __m256i w = (__m256i)words;
+    return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(w), _mm256_extracti128_si256(w, 1)));
+}
+
+INLINE void load_columns(const uint8_t *rows, size_t stride, vu words[4]) {
+    __m256i r[4];
+    UNROLL for (int i = 0; i < 4; i++) {
+        r[i] = _mm256_loadu2_m128i((const __m128i *)(rows + (i + 4) * stride), (const __m128i *)(rows + i * stride));
+    }
+    __m256i low01 = _mm256_unpacklo_epi32(r[0], r[1]), high01 = _mm256_unpackhi_epi32(r[0], r[1]);
+    __m256i low23 = _mm256_unpacklo_epi32(r[2], r[3]), high23 = _mm256_unpackhi_epi32(r[2], r[3]);
+    words[0] = (vu)_mm256_unpacklo_epi64(low01, low23);
+    words[1] = (vu)_mm256_unpackhi_epi64(low01, low23);
+    words[2] = (vu)_mm256_unpacklo_epi64(high01, high23);
+    words[3] = (vu)_mm256_unpackhi_epi64(high01, high23);
+}
+
+// The partial sum is in 16-bit lanes: eight steps reach at most 8 * 2 * 15 * 127 = 30,480.
+INLINE vi dot_step(vi partial, vu weights, vu x) {
+    __m256i sum = _mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)weights, (__m256i)x));
+    __asm__("" : "+x"(sum)); // or the compiler regroups the additions, and runs out of registers
+    return (vi)sum;
+}
+
+INLINE vi dot_total(vi partial) { return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1)); }
+
+#include "simd.h"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+
+const sluice_kernels sluice_avx2 = {.name = "avx2", SIMD_KERNELS};

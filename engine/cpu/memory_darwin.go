@@ -1,0 +1,4 @@
+package cpu
+
+// preferHugePages does nothing: Apple silicon has 16 KiB pages and no larger ones for programs.
+func preferHugePages([]byte) {}
