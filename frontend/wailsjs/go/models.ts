@@ -1,0 +1,24 @@
+export namespace backend {
+	
+	export interface Message {
+	    role: string;
+	    content: string;
+	}
+	export interface Model {
+	    name: string;
+	    model_type: string;
+	    bytes: number;
+	    problem: string;
+	}
+
+}
+
+export namespace main {
+	
+	export interface Library {
+	    models: backend.Model[];
+	    preselected: string;
+	}
+
+}
+
