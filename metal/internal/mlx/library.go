@@ -29,11 +29,11 @@ const (
 	CPU   Device = "cpu"
 )
 
-var catchErrors = sync.OnceFunc(func() { C.sluice_catch_errors() })
+var catchErrors = sync.OnceFunc(func() { C.sluice_mlx_catch_errors() })
 
 // lastError must run on the thread of the call that failed.
 func lastError() error {
-	return errors.New("MLX: " + C.GoString(C.sluice_last_error()))
+	return errors.New("MLX: " + C.GoString(C.sluice_mlx_last_error()))
 }
 
 // Probe returns the version of MLX and its best device. It refuses any version but the one that build/mlx/setup saw,
@@ -84,7 +84,7 @@ func (g *Graph) ClearCache() { g.check(C.mlx_clear_cache()) }
 // Wire keeps Metal's buffers resident, as far as Metal advises. It allocates nothing.
 func (g *Graph) Wire() {
 	var limit, previous C.size_t
-	if g.check(C.sluice_working_set(&limit)) {
+	if g.check(C.sluice_mlx_working_set(&limit)) {
 		g.check(C.mlx_set_wired_limit(&previous, limit))
 	}
 }

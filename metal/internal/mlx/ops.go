@@ -139,16 +139,16 @@ func (g *Graph) Sum(a Array, axis int) Array {
 // CompileSwiGLU makes [Graph.SwiGLU] one kernel, which MLX generates at first use.
 func (g *Graph) CompileSwiGLU() {
 	var compiled C.mlx_closure
-	g.check(C.sluice_compile_swiglu(&compiled, g.stream))
+	g.check(C.sluice_mlx_compile_swiglu(&compiled, g.stream))
 	g.swiglu = compiled
 }
 
 // SwiGLU returns silu(gate) * up.
 func (g *Graph) SwiGLU(gate, up Array) Array {
 	if g.swiglu.ctx != nil {
-		return g.result(C.sluice_apply(g.out, g.swiglu, gate.c, up.c))
+		return g.result(C.sluice_mlx_apply(g.out, g.swiglu, gate.c, up.c))
 	}
-	return g.result(C.sluice_swiglu(g.out, gate.c, up.c, g.stream))
+	return g.result(C.sluice_mlx_swiglu(g.out, gate.c, up.c, g.stream))
 }
 
 // RMSNorm normalises the last axis and multiplies by the vector gain.
@@ -164,7 +164,7 @@ func (g *Graph) Rotate(x Array, dims, first int, periods Array) Array {
 
 // Attention returns softmax(scale * q kᵀ) v, all [1, heads, tokens, dims]. A causal mask aligns the last tokens.
 func (g *Graph) Attention(q, k, v Array, scale float32, causal bool) Array {
-	return g.result(C.sluice_attention(g.out, q.c, k.c, v.c, C.float(scale), C.bool(causal), g.stream))
+	return g.result(C.sluice_mlx_attention(g.out, q.c, k.c, v.c, C.float(scale), C.bool(causal), g.stream))
 }
 
 // Matrix is weights [outputs, inputs], or a stack of them. With Bits zero, Parts[0] holds plain values; otherwise the
@@ -174,8 +174,8 @@ type Matrix struct {
 	Bits, Group int
 }
 
-func (m Matrix) affine() C.sluice_affine {
-	return C.sluice_affine{
+func (m Matrix) affine() C.sluice_mlx_affine {
+	return C.sluice_mlx_affine{
 		codes: m.Parts[0].c, scales: m.Parts[1].c, biases: m.Parts[2].c,
 		group: C.mlx_optional_int{value: C.int(m.Group), has_value: true},
 		bits:  C.mlx_optional_int{value: C.int(m.Bits), has_value: true},
@@ -190,7 +190,7 @@ func (g *Graph) Rows(m Matrix, indices Array) Array {
 	for i, part := range m.Parts {
 		m.Parts[i] = g.Take(part, indices)
 	}
-	return g.result(C.sluice_dequantize(g.out, m.affine(), g.stream))
+	return g.result(C.sluice_mlx_dequantize(g.out, m.affine(), g.stream))
 }
 
 // Product returns x mᵀ.
@@ -199,7 +199,7 @@ func (g *Graph) Product(x Array, m Matrix) Array {
 		transposed := g.Swap(m.Parts[0], -1, -2)
 		return g.result(C.mlx_matmul(g.out, x.c, transposed.c, g.stream))
 	}
-	return g.result(C.sluice_quantized_matmul(g.out, x.c, m.affine(), g.stream))
+	return g.result(C.sluice_mlx_quantized_matmul(g.out, x.c, m.affine(), g.stream))
 }
 
 // GatherProduct returns x[rows[i]] stack[matrices[i]]ᵀ for each i, with x [n, 1, inputs]. If rows is the zero Array,
@@ -209,5 +209,5 @@ func (g *Graph) GatherProduct(x Array, stack Matrix, rows, matrices Array, sorte
 		transposed := g.Swap(stack.Parts[0], -1, -2)
 		return g.result(C.mlx_gather_mm(g.out, x.c, transposed.c, rows.c, matrices.c, C.bool(sorted), g.stream))
 	}
-	return g.result(C.sluice_gather_qmm(g.out, x.c, stack.affine(), rows.c, matrices.c, C.bool(sorted), g.stream))
+	return g.result(C.sluice_mlx_gather_qmm(g.out, x.c, stack.affine(), rows.c, matrices.c, C.bool(sorted), g.stream))
 }
