@@ -130,6 +130,14 @@ def run_peer(model: Any, prompt: list[int], count: int) -> Run:
     return Run(tokens, (count - 1) / (times[-1] - times[1]), len(prompt) / (times[1] - times[0]))
 
 
+def judge(model: Any, prompt: list[int], run: Run) -> str:
+    """Score a run's tokens with mlx-lm. Free-running tokens part for good at the first near-tie, and say little."""
+    logits = model(mx.array([prompt + run.tokens[:-1]]))[0, len(prompt) - 1 :].astype(mx.float32)
+    gaps = logits.max(axis=-1) - logits[mx.arange(len(run.tokens)), mx.array(run.tokens)]
+    best, worst = (gaps == 0).mean().item(), gaps.max().item()
+    return f"{best:.0%} are its first choice, and the rest within {worst:.2f} of it in log-probability"
+
+
 @dataclass
 class Sluice:
     """The sluice command, with a library of its own in the work folder."""
@@ -207,7 +215,9 @@ def main() -> None:
     print(f"{mx.device_info()['device_name']}: {arguments.tokens} tokens after {len(prompt)}")
     peer_speed = report("mlx-lm", peer)
     ratio = report("sluice, resident", resident) / peer_speed
-    print(f"ratio {ratio:.2f} (target {TARGET}); tokens against mlx-lm: {agreement(resident[0], peer[0])}", flush=True)
+    print(f"ratio {ratio:.2f} (target {TARGET}); tokens against mlx-lm: {agreement(resident[0], peer[0])}")
+    print(f"mlx-lm reading its own tokens: {judge(model, prompt, peer[0])}")
+    print(f"mlx-lm reading Sluice's tokens: {judge(model, prompt, resident[0])}", flush=True)
 
     streamed = sluice.run(arguments.streamed_tokens, "--slots", str(EXPERTS // 4))
     report(f"sluice, {EXPERTS // 4} slots", [streamed])
