@@ -5,8 +5,9 @@ import "sync"
 // Progress is how far a stage of an import or a check has come. Calls never overlap, and within a stage Done only
 // grows. Total is zero for a stage that has no measure.
 type Progress struct {
-	Stage       string
-	Done, Total int64 // bytes of the source
+	Stage string `json:"stage"`
+	Done  int64  `json:"done"`  // bytes, unless the reporter says otherwise
+	Total int64  `json:"total"` // 0 if unknown
 }
 
 // meter reports one stage's progress from any goroutine.

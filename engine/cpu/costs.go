@@ -33,7 +33,7 @@ func (b *backend) ScratchBytes(work tensor.Work) int64 {
 	transient := max(batch, chunk*(3*widest*float+cacheLine))
 	threads := b.threadCount * int(max(C.sluice_multiply_scratch(C.int(widest)),
 		C.sluice_attend_scratch(C.int(work.Attention.HeadDim), C.int(work.Context))))
-	stack := (chunk*(work.Scope+2*work.TopK)+work.Vocab)*float + transient + threads
+	stack := (chunk*(work.Scope+2*work.TopK)+2*work.Vocab)*float + transient + threads
 
 	workspace := 0
 	if work.TopK > 0 {

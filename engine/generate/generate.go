@@ -1,0 +1,123 @@
+// Package generate describes a request for a reply, and its result. It has no native code, so that programs which only
+// talk to the model's worker process need not link the engine.
+package generate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"sluice/storage"
+)
+
+// Limits on a request.
+const (
+	MaxTextBytes   = 4 << 20 // of a prompt, or of all the messages together
+	MaxTopLogprobs = 100
+	MaxStops       = 64
+	MaxStopBytes   = 1 << 10
+)
+
+// Message is one turn of a chat.
+type Message struct {
+	Role    string `json:"role"` // "system", "user" or "assistant"
+	Content string `json:"content"`
+}
+
+// Request asks for the reply to Messages, or for the continuation of a raw Prompt.
+type Request struct {
+	Messages []Message `json:"messages,omitempty"`
+	Prompt   string    `json:"prompt,omitempty"` // used when there are no messages; no template is applied
+	Sampling
+
+	MaxTokens   int      `json:"max_tokens,omitempty"` // 0 for as many as the context holds
+	Stop        []string `json:"stop,omitempty"`
+	IgnoreEOS   bool     `json:"ignore_eos,omitempty"`
+	TopLogprobs int      `json:"top_logprobs,omitempty"`
+}
+
+// TextBytes returns the size of the request's text.
+func (r *Request) TextBytes() int {
+	size := len(r.Prompt)
+	for _, message := range r.Messages {
+		size += len(message.Content)
+	}
+	return size
+}
+
+// Validate refuses a request that no model could serve.
+func (r *Request) Validate() error {
+	for _, stop := range r.Stop {
+		if len(stop) > MaxStopBytes {
+			return fmt.Errorf("a stop text has %d bytes: shorten it to %d", len(stop), MaxStopBytes)
+		}
+	}
+	switch {
+	case len(r.Messages) == 0 && r.Prompt == "":
+		return errors.New("the prompt is empty: give some text")
+	case r.TextBytes() > MaxTextBytes:
+		return fmt.Errorf("the text has %d bytes, and the limit is %d: send less of it", r.TextBytes(), MaxTextBytes)
+	case len(r.Stop) > MaxStops:
+		return fmt.Errorf("there are %d stop texts: give at most %d", len(r.Stop), MaxStops)
+	case r.MaxTokens < 0:
+		return fmt.Errorf("max tokens is %d: give a positive number, or 0 for no limit", r.MaxTokens)
+	case r.TopLogprobs < 0 || r.TopLogprobs > MaxTopLogprobs:
+		return fmt.Errorf("top logprobs is %d: give a number from 0 to %d", r.TopLogprobs, MaxTopLogprobs)
+	}
+	return r.Sampling.Validate()
+}
+
+// Progress says how far a long step has come.
+type Progress = storage.Progress
+
+// Observer follows a reply. Either function may be nil.
+type Observer struct {
+	Text     func(delta string) // valid UTF-8; the deltas add up to the result's text
+	Progress func(Progress)     // while the prompt is read, in tokens
+}
+
+// Why a reply ended.
+const (
+	FinishStop      = "stop"   // an end token or a stop text
+	FinishLength    = "length" // the token limit, the context or the budget
+	FinishCancelled = "cancelled"
+)
+
+// Result is a reply and its measurements. A figure that could not be measured is nil.
+type Result struct {
+	Text         string  `json:"text"`
+	TokenIDs     []int32 `json:"token_ids"` // with the token that ended the reply
+	FinishReason string  `json:"finish_reason"`
+	Notice       string  `json:"notice,omitempty"` // for the user, when the context or the budget cut the reply short
+	Backend      string  `json:"backend"`
+
+	PromptTokens       int `json:"prompt_tokens"`
+	ReusedPrefixTokens int `json:"reused_prefix_tokens"`
+
+	TTFTMillis    *float64 `json:"ttft_ms"`
+	RestoreMillis *float64 `json:"restore_ms"`     // finding and returning to the reusable prefix
+	PromptTPS     *float64 `json:"prompt_tps"`     // over the tokens that were not reused
+	DecodeTPS     *float64 `json:"decode_tps"`     // from the first token to the last
+	CacheHitRate  *float64 `json:"cache_hit_rate"` // while decoding
+	StallSeconds  float64  `json:"stall_s"`
+	SSDBytes      int64    `json:"ssd_bytes"`
+
+	PeakMemoryBytes *int64 `json:"peak_memory_bytes"` // of Sluice's processes since they started
+	PeakKVBytes     int64  `json:"peak_kv_bytes"`
+
+	TopLogprobs [][]Logprob `json:"top_logprobs"` // for each token, before penalties and temperature
+}
+
+// Logprob is a token's log-probability. In JSON it is the pair [id, logprob].
+type Logprob struct {
+	ID    int32
+	Value float32
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (l Logprob) MarshalJSON() ([]byte, error) { return json.Marshal([2]any{l.ID, l.Value}) }
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (l *Logprob) UnmarshalJSON(data []byte) error {
+	return json.Unmarshal(data, &[2]any{&l.ID, &l.Value})
+}

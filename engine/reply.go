@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"sluice/engine/generate"
+	"sluice/engine/internal/chat"
+	"sluice/engine/internal/sampler"
+)
+
+// reply is one request being served.
+type reply struct {
+	*Session
+	request  *generate.Request
+	observer generate.Observer
+	began    time.Time
+	result   generate.Result
+	text     strings.Builder
+}
+
+// Generate answers a request. A cancel is no error: the result holds the reply so far, and says that it was cancelled.
+func (s *Session) Generate(ctx context.Context, request *generate.Request, observer generate.Observer) (*generate.Result, error) {
+	if err := request.Validate(); err != nil {
+		return nil, err
+	}
+	r := &reply{Session: s, request: request, observer: observer, began: time.Now()}
+	r.result = generate.Result{Backend: s.model.Backend(), TokenIDs: []int32{}, TopLogprobs: [][]generate.Logprob{}}
+	before := s.model.cache.Stats()
+
+	prompt, err := r.readPrompt(ctx)
+	if err == nil {
+		err = r.decode(ctx, prompt)
+	}
+	if err != nil && errors.Is(err, ctx.Err()) {
+		r.result.FinishReason = generate.FinishCancelled
+	} else if err != nil {
+		return nil, err
+	}
+
+	after := s.model.cache.Stats()
+	r.result.Text = r.text.String()
+	r.result.StallSeconds, r.result.SSDBytes = (after.Stall - before.Stall).Seconds(), after.Bytes-before.Bytes
+	r.result.PeakKVBytes = s.model.memory.stateBytes(s.room)
+	return &r.result, nil
+}
+
+func (r *reply) readPrompt(ctx context.Context) ([]int32, error) {
+	prompt, err := r.tokenize(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.model.checkTokens(prompt); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	r.reuse(prompt)
+	reused := len(r.tokens)
+	r.result.PromptTokens, r.result.ReusedPrefixTokens, r.result.RestoreMillis = len(prompt), reused, millisSince(began)
+
+	began = time.Now()
+	err = r.prefill(ctx, prompt, func(done int) {
+		if r.observer.Progress != nil {
+			r.observer.Progress(generate.Progress{Stage: "reading", Done: int64(done - reused), Total: int64(len(prompt) - reused)})
+		}
+	})
+	if err == nil {
+		r.result.PromptTPS = new(float64(len(prompt)-reused) / time.Since(began).Seconds())
+	}
+	return prompt, err
+}
+
+// tokenize first takes room for a long text from the slots. A short one fits in the headroom.
+func (r *reply) tokenize(ctx context.Context) ([]int32, error) {
+	r.textBytes = int64(r.request.TextBytes()) * bytesPerTextByte / mebibyte * mebibyte
+	if r.textBytes > 0 {
+		pass := 1
+		if r.pending != nil {
+			pass = len(r.pending.tokens)
+		}
+		if err := r.makeRoom(ctx, r.room, pass); err != nil {
+			return nil, err
+		}
+	}
+	return r.model.Tokenize(r.request)
+}
+
+func (r *reply) decode(ctx context.Context, prompt []int32) error {
+	m := r.model
+	draws := sampler.New(r.request.Or(m.defaults), prompt)
+	stream := m.codec.NewReply(r.request.Stop)
+	if len(r.request.Messages) == 0 {
+		stream = m.codec.NewContinuation(r.request.Stop)
+	}
+	defer func() { r.emit(stream.Flush()) }()
+
+	r.nextToken(draws, stream)
+	r.result.TTFTMillis = millisSince(r.began)
+	if r.result.FinishReason != "" {
+		return nil
+	}
+	// The prompt's working memory goes back to the slots.
+	if err := r.makeRoom(ctx, len(r.tokens), 1); err != nil {
+		return err
+	}
+	began, readsBefore := time.Now(), m.cache.Stats().Reads
+	defer func() {
+		if steps := len(r.result.TokenIDs) - 1; steps > 0 {
+			r.result.DecodeTPS = new(float64(steps) / time.Since(began).Seconds())
+			if choices := steps * m.choices(); choices > 0 {
+				r.result.CacheHitRate = new(max(0, 1-float64(m.cache.Stats().Reads-readsBefore)/float64(choices)))
+			}
+		}
+	}()
+	for r.result.FinishReason == "" {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		err := r.step(r.result.TokenIDs[len(r.result.TokenIDs)-1])
+		if full, ok := errors.AsType[*BudgetError](err); ok {
+			r.result.FinishReason, r.result.Notice = generate.FinishLength, "The reply stops here: "+full.Error()+"."
+			return nil
+		} else if err != nil {
+			return err
+		}
+		r.nextToken(draws, stream)
+	}
+	return nil
+}
+
+// nextToken draws a token from the session's logits, shows its text, and sets the finish reason if it is the last.
+func (r *reply) nextToken(draws *sampler.Sampler, stream *chat.Reply) {
+	m, result := r.model, &r.result
+	if r.request.TopLogprobs > 0 {
+		result.TopLogprobs = append(result.TopLogprobs, sampler.TopLogprobs(r.logits, r.request.TopLogprobs))
+	}
+	token := draws.Next(r.logits)
+	result.TokenIDs = append(result.TokenIDs, token)
+
+	stopped := m.codec.IsEnd(token) && !r.request.IgnoreEOS
+	if !stopped {
+		var delta string
+		delta, stopped = stream.Push(token)
+		r.emit(delta)
+	}
+	switch {
+	case stopped:
+		result.FinishReason = generate.FinishStop
+	case len(result.TokenIDs) == r.request.MaxTokens:
+		result.FinishReason = generate.FinishLength
+	case len(r.tokens)+1 >= m.decoder.Context:
+		result.FinishReason = generate.FinishLength
+		result.Notice = fmt.Sprintf("The reply stops here: the context of %d tokens is full. Start a new conversation.",
+			m.decoder.Context)
+	}
+}
+
+func (r *reply) emit(delta string) {
+	r.text.WriteString(delta)
+	if delta != "" && r.observer.Text != nil {
+		r.observer.Text(delta)
+	}
+}
+
+func millisSince(began time.Time) *float64 { return new(time.Since(began).Seconds() * 1000) }
