@@ -1,0 +1,91 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"sluice/app/backend/internal/wire"
+	"sluice/engine/guard"
+)
+
+// Diagnosis describes the machine and the library. A figure that could not be measured is nil.
+type Diagnosis struct {
+	System  string `json:"system"`
+	Threads int    `json:"threads"`
+	wire.Machine
+	SelfCheck string `json:"mlx_self_check"`
+	Backend   string `json:"default_backend"`
+
+	Memory        *guard.Memory `json:"memory"`
+	DefaultBudget *int64        `json:"default_budget_bytes"`
+
+	Home          string  `json:"-"` // a report may be posted, so it names no path
+	DiskFreeBytes *int64  `json:"disk_free_bytes"`
+	Models        []Model `json:"models"`
+	Unfinished    []Model `json:"unfinished_imports"`
+	Holder        string  `json:"holder,omitempty"` // who has a model in memory
+
+	Problems []string `json:"problems"` // each with its remedy
+}
+
+// Diagnose examines the machine. It runs MLX's self-check afresh, and later loads follow the new outcome.
+func (b *Backend) Diagnose(ctx context.Context, progress func(Progress)) (*Diagnosis, error) {
+	d := &Diagnosis{
+		System: runtime.GOOS + "/" + runtime.GOARCH, Threads: defaultThreads(), Home: b.config.Home,
+		Backend: "cpu", SelfCheck: "unavailable", Holder: wire.Holder(b.lockFile()), Problems: []string{},
+	}
+	if err := b.diagnoseMLX(ctx, d, progress); err != nil {
+		return nil, err
+	}
+	if memory, err := guard.ReadMemory(); err == nil {
+		d.Memory, d.DefaultBudget = &memory, new(memory.DefaultBudget())
+	} else {
+		d.Problems = append(d.Problems, fmt.Sprintf("Memory cannot be measured (%v): give --budget to every run.", err))
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(b.config.Home, &disk) == nil && disk.Blocks > 0 {
+		d.DiskFreeBytes = new(int64(disk.Bavail * uint64(disk.Bsize)))
+	}
+
+	var listErr, unfinishedErr error
+	d.Models, listErr = b.Models()
+	d.Unfinished, unfinishedErr = listed(b.library.Unfinished())
+	if err := cmp.Or(listErr, unfinishedErr); err != nil {
+		d.Problems = append(d.Problems, err.Error())
+	}
+	for _, model := range d.Models {
+		if model.Problem != "" {
+			d.Problems = append(d.Problems, model.Problem)
+		}
+	}
+	return d, nil
+}
+
+func (b *Backend) diagnoseMLX(ctx context.Context, d *Diagnosis, progress func(Progress)) (err error) {
+	if d.Machine, err = b.probe(ctx); err != nil {
+		return err
+	}
+	if d.MLXProblem != "" {
+		d.Problems = append(d.Problems, "MLX cannot be used, so models run on the CPU: "+d.MLXProblem)
+		return nil
+	}
+	_ = os.Remove(b.verdictFile()) // there may be none
+	v, err := b.selfCheck(ctx, d.Machine, progress)
+	if err != nil {
+		return err
+	}
+	d.SelfCheck = "passed"
+	if v.Problem != "" {
+		d.SelfCheck = "failed, so " + cmp.Or(v.Note, "models run on the CPU")
+		d.Problems = append(d.Problems, "MLX's self-check failed; please report it, with `sluice doctor --report FILE`: "+v.Problem)
+	}
+	if v.Mode != nil && d.MLXDevice != "cpu" {
+		d.Backend = "mlx"
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+// Package selfcheck shows that a backend gives right answers on this machine, with a tiny generated model.
+package selfcheck
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"sluice/engine"
+	"sluice/engine/tensor"
+	"sluice/storage"
+)
+
+const (
+	// promptTokens is long enough for the batched kernels; then come steps of one token.
+	promptTokens = 96
+	decodeSteps  = 8
+	// tolerance is the error allowed, as a share of the logits' spread. Sixteen-bit arithmetic gives a few hundredths,
+	// and a wrong kernel about 1.
+	tolerance = 0.15
+)
+
+// Run compares a backend with a trusted one when every expert is resident, and with itself when they are streamed.
+func Run(ctx context.Context, checked, trusted tensor.Opener) error {
+	folder, err := os.MkdirTemp("", "sluice-self-check-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	if err := writeCheckpoint(folder); err != nil {
+		return err
+	}
+	library := storage.NewLibrary(filepath.Join(folder, "packs"))
+	imported, err := library.Import(ctx, folder, storage.ImportOptions{Name: "self-check", Describe: engine.Describe})
+	if err != nil {
+		return err
+	}
+	pack, err := library.Open(imported.Name)
+	if err != nil {
+		return err
+	}
+	defer pack.Close()
+
+	want, err := logits(ctx, pack, trusted, expertCount)
+	if err != nil {
+		return err
+	}
+	resident, err := logits(ctx, pack, checked, expertCount)
+	if err != nil {
+		return err
+	}
+	for step := range want {
+		if off := relativeError(resident[step], want[step]); !(off <= tolerance) {
+			return fmt.Errorf("its logits at step %d differ from the CPU's by %.0f%%", step, 100*off)
+		}
+	}
+	streamed, err := logits(ctx, pack, checked, topK)
+	if err != nil {
+		return err
+	}
+	if !slices.EqualFunc(streamed, resident, slices.Equal) {
+		return fmt.Errorf("its logits with %d slots differ from those with all %d", topK, expertCount)
+	}
+	return nil
+}
+
+func logits(ctx context.Context, pack *storage.Pack, backend tensor.Opener, slots int) ([][]float32, error) {
+	model, err := engine.Load(ctx, pack, engine.Options{Backend: backend, Budget: math.MaxInt64, Slots: slots})
+	if err != nil {
+		return nil, err
+	}
+	defer model.Close()
+	session := model.NewSession()
+	var tokens []int32
+	var steps [][]float32
+	for position := range promptTokens + decodeSteps {
+		if tokens = append(tokens, int32(position*37%vocab)); len(tokens) < promptTokens {
+			continue
+		}
+		step, err := session.Logits(ctx, tokens)
+		if err != nil {
+			return nil, err
+		}
+		steps = append(steps, slices.Clone(step))
+	}
+	return steps, nil
+}
+
+func relativeError(got, want []float32) float64 {
+	var off, size float64
+	for i := range want {
+		off += math.Pow(float64(got[i]-want[i]), 2)
+		size += math.Pow(float64(want[i]), 2)
+	}
+	return math.Sqrt(off / size)
+}

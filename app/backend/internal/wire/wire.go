@@ -1,0 +1,87 @@
+// Package wire is what the backend and its worker process say to each other: one JSON value after another.
+//
+// Commands go to the worker's standard input, and events come back on descriptor 3, where no native library prints.
+// Every command but Cancel is answered by any number of Text and Progress events and then one Done or Error. The worker
+// exits when its input ends, so it never outlives its parent. Both ends are always of one build.
+package wire
+
+import (
+	"encoding/json"
+
+	"sluice/engine/generate"
+)
+
+// Argument is what makes the sluice executable a worker.
+const Argument = "worker"
+
+// EventDescriptor is the worker's file descriptor for events.
+const EventDescriptor = 3
+
+// Command has exactly one field set.
+type Command struct {
+	Cancel    bool              `json:",omitempty"` // the command in progress, if there is one
+	Probe     bool              `json:",omitempty"` // gives a Machine
+	SelfCheck *MLXMode          `json:",omitempty"`
+	Import    *Import           `json:",omitempty"` // gives a storage.ImportResult
+	Load      *Load             `json:",omitempty"` // gives a Loaded; at most once for a worker
+	Generate  *generate.Request `json:",omitempty"` // gives a Generated
+}
+
+// Event has exactly one field set.
+type Event struct {
+	Text     string             `json:",omitempty"`
+	Progress *generate.Progress `json:",omitempty"`
+	Done     json.RawMessage    `json:",omitempty"`
+	Error    string             `json:",omitempty"`
+}
+
+// Machine is what the native libraries say of this machine.
+type Machine struct {
+	Kernels       string   `json:"cpu_kernels"`
+	Architectures []string `json:"architectures"`
+	MLXVersion    string   `json:"mlx_version,omitempty"`
+	MLXDevice     string   `json:"mlx_device,omitempty"`  // "metal", "cuda" or "cpu"
+	MLXBinding    string   `json:"mlx_binding,omitempty"` // "system" or "bridge"
+	MLXProblem    string   `json:"mlx_problem,omitempty"` // why MLX cannot be used
+}
+
+// MLXMode says which of MLX's fast paths are off.
+type MLXMode struct {
+	NoCompile bool `json:"no_compile"`
+	CopySlots bool `json:"copy_slots"`
+}
+
+// Import asks for a model to be imported and tried.
+type Import struct {
+	Library, Source, Name, Quantize string
+	Threads                         int
+}
+
+// Load asks for a model to be loaded.
+type Load struct {
+	Library, Name string
+	Lock          string   // the file whose holder may have a model in memory
+	Holder        string   // how to describe this one to others
+	MLX           *MLXMode // nil for the CPU backend
+	Budget        int64    // 0 for the default
+	CountParent   bool     // whether the parent process is under the budget
+	Slots         int
+	Threads       int
+	Policy        string
+}
+
+// Loaded describes the loaded model.
+type Loaded struct {
+	Name          string   `json:"name"`
+	Backend       string   `json:"backend"`
+	Budget        int64    `json:"budget"`
+	ContextTokens int      `json:"context_tokens"`
+	ResidentShare *float64 `json:"resident_share"` // of the experts; nil for a dense model
+	Notes         []string `json:"notes"`          // sentences for the user
+}
+
+// Generated is a reply, and the model after it.
+type Generated struct {
+	Result *generate.Result
+	Loaded *Loaded
+}

@@ -1,0 +1,153 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"unicode/utf8"
+
+	"sluice/app/backend/internal/wire"
+	"sluice/engine/generate"
+	"sluice/experts"
+)
+
+const (
+	// maxDefaultThreads is past the point where memory bandwidth, not arithmetic, limits decoding.
+	maxDefaultThreads = 16
+	maxThreads        = 256
+)
+
+// LoadOptions say how to run a model. The zero value chooses everything.
+type LoadOptions struct {
+	Backend string `json:"backend,omitempty"` // "auto", "mlx" or "cpu"
+	Budget  int64  `json:"budget,omitempty"`  // bytes; by default from the memory that is available now
+	Slots   int    `json:"slots,omitempty"`   // for each layer; by default as many as the budget holds
+	Policy  string `json:"policy,omitempty"`  // "decay" or "lru"
+	Threads int    `json:"threads,omitempty"` // of the CPU backend
+}
+
+func (o LoadOptions) validate() error {
+	switch {
+	case o.Backend != "" && o.Backend != "auto" && o.Backend != "mlx" && o.Backend != "cpu":
+		return fmt.Errorf("there is no backend %q: choose auto, mlx or cpu", o.Backend)
+	case o.Budget < 0:
+		return fmt.Errorf("the budget is %d bytes: give a size such as 8GB", o.Budget)
+	case o.Slots < 0:
+		return fmt.Errorf("the slot count is %d: give at least 1", o.Slots)
+	case o.Threads < 0 || o.Threads > maxThreads:
+		return fmt.Errorf("the thread count is %d: give a number from 1 to %d", o.Threads, maxThreads)
+	}
+	_, err := experts.ParsePolicy(o.Policy)
+	return err
+}
+
+type loadRequest struct {
+	name     string
+	imported int64 // tells a model from an earlier one of the same name
+	options  LoadOptions
+}
+
+// Load brings a model into memory. Any other is gone before it starts, so the two never add up. The progress may be nil.
+func (b *Backend) Load(ctx context.Context, name string, options LoadOptions, progress func(Progress)) (loaded *Loaded, err error) {
+	if err := options.validate(); err != nil {
+		return nil, err
+	}
+	info, err := b.Info(name) // a mistyped name should not cost the model that is loaded
+	if err != nil {
+		return nil, err
+	}
+	asked := loadRequest{info.Name, info.Imported.UnixNano(), options}
+	err = b.inTurn(ctx, "loading", func(ctx context.Context) error {
+		if b.model == nil || b.asked != asked {
+			b.unload()
+			if err := b.load(ctx, asked, progress); err != nil {
+				b.unload()
+				return err
+			}
+		}
+		loaded = b.Status().Loaded
+		return nil
+	})
+	return loaded, err
+}
+
+func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Progress)) error {
+	options := asked.options
+	mode, notes, err := b.chooseBackend(ctx, options.Backend, progress)
+	if err != nil {
+		return err
+	}
+	if b.model, err = b.startWorker(); err != nil {
+		return err
+	}
+	var loaded Loaded
+	err = b.model.call(ctx, wire.Command{Load: &wire.Load{
+		Library: b.libraryDir(), Name: asked.name, Lock: b.lockFile(),
+		Holder: fmt.Sprintf("%s (process %d) has %s loaded", filepath.Base(os.Args[0]), os.Getpid(), asked.name),
+		MLX:    mode, Budget: options.Budget, CountParent: b.config.InBudget,
+		Slots: options.Slots, Threads: cmp.Or(options.Threads, defaultThreads()), Policy: options.Policy,
+	}}, Observer{Progress: progress}, &loaded)
+	if err != nil {
+		return err
+	}
+	b.asked, loaded.Notes = asked, append(notes, loaded.Notes...)
+	b.changeStatus(func(s *Status) { s.Loaded = &loaded })
+	return nil
+}
+
+// Unload gives back all of the model's memory, once any reply has ended.
+func (b *Backend) Unload(ctx context.Context) error {
+	return b.inTurn(ctx, "idle", func(context.Context) error {
+		b.unload()
+		return nil
+	})
+}
+
+func (b *Backend) unload() {
+	if b.model != nil {
+		b.model.stop()
+		b.model = nil
+	}
+	b.changeStatus(func(s *Status) { s.Loaded = nil })
+}
+
+// Generate asks the loaded model for a reply, reusing what it shares with the last request. A cancel is no error: the
+// result has the reply so far. If the worker dies, the model is no longer loaded.
+func (b *Backend) Generate(ctx context.Context, request Request, observer Observer) (*Result, error) {
+	if err := cmp.Or(request.Validate(), checkEncoding(&request)); err != nil {
+		return nil, err
+	}
+	var generated wire.Generated
+	err := b.inTurn(ctx, "generating", func(ctx context.Context) error {
+		if b.model == nil {
+			return errors.New("no model is loaded: choose one first")
+		}
+		err := b.model.call(ctx, wire.Command{Generate: &request}, observer, &generated)
+		if b.model.dead {
+			b.unload()
+		} else if err == nil {
+			generated.Loaded.Notes = b.Status().Loaded.Notes
+			b.changeStatus(func(s *Status) { s.Loaded = generated.Loaded })
+		}
+		return err
+	})
+	if errors.Is(err, context.Canceled) {
+		return &Result{FinishReason: generate.FinishCancelled, TokenIDs: []int32{}}, nil
+	}
+	return generated.Result, err
+}
+
+// checkEncoding refuses bytes that JSON would silently replace on their way to the worker.
+func checkEncoding(request *Request) error {
+	valid := utf8.ValidString(request.Prompt)
+	for _, message := range request.Messages {
+		valid = valid && utf8.ValidString(message.Content)
+	}
+	if !valid {
+		return errors.New("the text is not valid UTF-8: save it as UTF-8 and try again")
+	}
+	return nil
+}

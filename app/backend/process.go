@@ -1,0 +1,140 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"sluice/app/backend/internal/wire"
+)
+
+const (
+	// cancelGrace is how long a worker may take to notice a cancel: far more than one chunk of one layer.
+	cancelGrace = 30 * time.Second
+	// keptOutputBytes is how much of the start of a worker's own output is kept, to say why it died.
+	keptOutputBytes = 2 << 10
+)
+
+// process is a running worker. One goroutine at a time may use it.
+type process struct {
+	command  *exec.Cmd
+	commands io.WriteCloser
+	pipe     *os.File
+	events   *json.Decoder
+	output   head
+	dead     bool
+}
+
+// head keeps the start of what is written to it.
+type head struct{ text []byte }
+
+func (h *head) Write(data []byte) (int, error) {
+	h.text = append(h.text, data[:min(len(data), keptOutputBytes-len(h.text))]...)
+	return len(data), nil
+}
+
+func (b *Backend) startWorker() (*process, error) {
+	pipe, workerEnd, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer workerEnd.Close()
+	p := &process{command: exec.Command(b.config.Worker, wire.Argument), pipe: pipe, events: json.NewDecoder(pipe)}
+	p.command.ExtraFiles = []*os.File{workerEnd}
+	p.command.Stdout, p.command.Stderr = &p.output, &p.output
+	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for the parent to act on
+	p.command.WaitDelay = time.Second                           // a compiler that MLX started may hold the output open
+	if p.commands, err = p.command.StdinPipe(); err == nil {
+		err = p.command.Start()
+	}
+	if err != nil {
+		pipe.Close()
+		return nil, fmt.Errorf("the model's process did not start (%w): keep the sluice command beside this program", err)
+	}
+	return p, nil
+}
+
+// call runs one command to its end, and decodes its answer into result. A cancel is passed on, and the worker says
+// what came of it.
+func (p *process) call(ctx context.Context, command wire.Command, observer Observer, result any) error {
+	encoder := json.NewEncoder(p.commands)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(command); err != nil {
+		return p.died()
+	}
+	answered, watched := make(chan struct{}), make(chan struct{})
+	defer func() { close(answered); <-watched }() // so that a late cancel cannot reach the next command
+	go func() {
+		defer close(watched)
+		select {
+		case <-answered:
+			return
+		case <-ctx.Done():
+			_ = encoder.Encode(wire.Command{Cancel: true}) // a dead worker shows in its events
+		}
+		select {
+		case <-answered:
+		case <-time.After(cancelGrace):
+			_ = p.command.Process.Kill()
+		}
+	}()
+
+	for {
+		var event wire.Event
+		switch err := p.events.Decode(&event); {
+		case err != nil:
+			return cmp.Or(ctx.Err(), p.died())
+		case event.Error != "":
+			return cmp.Or(ctx.Err(), errors.New(event.Error))
+		case event.Done != nil:
+			return json.Unmarshal(event.Done, result)
+		case event.Progress != nil && observer.Progress != nil:
+			observer.Progress(*event.Progress)
+		case event.Text != "" && observer.Text != nil:
+			observer.Text(event.Text)
+		}
+	}
+}
+
+// died collects a worker that stopped answering, and says why it did.
+func (p *process) died() error {
+	p.stop()
+	cause := p.command.ProcessState.String()
+	if line, _, _ := strings.Cut(strings.TrimSpace(string(p.output.text)), "\n"); line != "" {
+		cause += ": " + line
+	}
+	return fmt.Errorf("the model's process ended (%s). Try again; if the system is short of memory, use a lower --budget", cause)
+}
+
+// stop returns once the worker has gone, and its memory with it. It must not be in the middle of an import.
+func (p *process) stop() {
+	if p.dead {
+		return
+	}
+	p.dead = true
+	p.commands.Close()
+	overdue := time.AfterFunc(cancelGrace, func() { _ = p.command.Process.Kill() })
+	defer overdue.Stop()
+	_ = p.command.Wait() // the state is in ProcessState
+	p.pipe.Close()
+}
+
+// callOnce runs a command in a worker of its own.
+func (b *Backend) callOnce(ctx context.Context, command wire.Command, progress func(Progress), result any) error {
+	ctx, cancel := b.untilClosed(ctx)
+	defer cancel()
+	p, err := b.startWorker()
+	if err != nil {
+		return err
+	}
+	defer p.stop()
+	return p.call(ctx, command, Observer{Progress: progress}, result)
+}

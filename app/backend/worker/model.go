@@ -1,0 +1,111 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/dustin/go-humanize"
+	"github.com/gofrs/flock"
+
+	"sluice/app/backend/internal/wire"
+	"sluice/engine"
+	"sluice/engine/cpu"
+	"sluice/engine/generate"
+	"sluice/engine/guard"
+	"sluice/experts"
+	"sluice/storage"
+)
+
+// parentHeadroom is what the parent grows by once it streams replies: garbage, and code not yet paged in.
+const parentHeadroom = 6 << 20
+
+// model is the one model of a worker, which lives until the process ends.
+type model struct {
+	*engine.Model
+	session *engine.Session
+	request *wire.Load
+	budget  int64
+	lock    *flock.Flock
+}
+
+func load(ctx context.Context, request *wire.Load, progress func(generate.Progress)) (m *model, err error) {
+	m = &model{request: request, budget: request.Budget}
+	if m.lock, err = wire.TakeLock(ctx, request.Lock, request.Holder); err != nil {
+		return nil, err
+	}
+	var memory guard.Memory
+	if request.Budget == 0 {
+		if memory, err = guard.ReadMemory(); err != nil {
+			return nil, fmt.Errorf("the available memory cannot be measured (%w): give --budget", err)
+		}
+		m.budget = memory.DefaultBudget()
+	}
+	pack, err := storage.NewLibrary(request.Library).Open(request.Name)
+	if err != nil {
+		return nil, err
+	}
+	options := engine.Options{
+		Backend: cpu.Opener(request.Threads), Budget: m.budget, Slots: request.Slots,
+		Policy: experts.Policy(request.Policy), Footprint: m.baseline, Progress: progress,
+	}
+	if request.MLX != nil {
+		options.Backend = mlxOpener(*request.MLX)
+	}
+	m.Model, err = engine.Load(ctx, pack, options)
+	if _, tooSmall := errors.AsType[*engine.BudgetError](err); tooSmall && request.Budget == 0 {
+		err = fmt.Errorf("%s of memory is available now, of which Sluice takes up to three quarters, and %w, "+
+			"or close other programs", humanize.IBytes(uint64(memory.Available)), err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	m.session = m.NewSession()
+	return m, nil
+}
+
+// footprint adds up the processes that the budget covers.
+func (m *model) footprint() (guard.Footprint, error) {
+	total, err := guard.ReadFootprint(os.Getpid())
+	if err != nil || !m.request.CountParent {
+		return total, err
+	}
+	parent, err := guard.ReadFootprint(os.Getppid())
+	return guard.Footprint{Now: total.Now + parent.Now, Peak: total.Peak + parent.Peak}, err
+}
+
+// baseline is what the processes take before any weight is loaded.
+func (m *model) baseline() int64 {
+	const unmeasured = 256 << 20 // more than the largest tokenizer needs
+
+	debug.FreeOSMemory()
+	footprint, err := m.footprint()
+	if err != nil {
+		return unmeasured
+	}
+	if m.request.CountParent {
+		return footprint.Now + parentHeadroom
+	}
+	return footprint.Now
+}
+
+func (m *model) describe() *wire.Loaded {
+	loaded := &wire.Loaded{Name: m.request.Name, Backend: m.Backend(), Budget: m.budget, ContextTokens: m.ContextTokens()}
+	if slots, all := m.Slots(); all > 0 {
+		loaded.ResidentShare = new(float64(slots) / float64(all))
+	}
+	return loaded
+}
+
+func (m *model) generate(ctx context.Context, request *generate.Request, observer generate.Observer) (*wire.Generated, error) {
+	result, err := m.session.Generate(ctx, request, observer)
+	if err != nil {
+		return nil, err
+	}
+	if footprint, err := m.footprint(); err == nil {
+		result.PeakMemoryBytes = &footprint.Peak
+	}
+	return &wire.Generated{Result: result, Loaded: m.describe()}, nil
+}

@@ -1,0 +1,147 @@
+// Package worker is the process in which native code runs. Package backend starts it; people do not.
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"sluice/app/backend/internal/selfcheck"
+	"sluice/app/backend/internal/wire"
+	"sluice/engine"
+	"sluice/engine/cpu"
+	"sluice/engine/generate"
+	"sluice/engine/tensor"
+	"sluice/experts"
+	"sluice/metal"
+	"sluice/storage"
+)
+
+const (
+	// gcPercent keeps garbage inside the engine's headroom. The heap is small, so collecting it often costs little.
+	gcPercent = 50
+	// orphanGrace is how long a worker whose parent has gone may take to tidy up.
+	orphanGrace = 5 * time.Second
+)
+
+// RunIfAsked makes this process a worker if that is what it was started as, and then never returns.
+func RunIfAsked() {
+	if len(os.Args) != 2 || os.Args[1] != wire.Argument {
+		return
+	}
+	runtime.LockOSThread()
+	// A read holds its processor until Go's monitor notices, and the engine must not wait for that.
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + experts.MaxReads)
+	debug.SetGCPercent(gcPercent)
+	syscall.CloseOnExec(wire.EventDescriptor) // MLX may start a compiler
+
+	w := &worker{events: json.NewEncoder(os.NewFile(wire.EventDescriptor, "events"))}
+	for job := range readJobs() {
+		result, err := w.run(job.ctx, job.command)
+		var done []byte
+		if err == nil {
+			done, err = json.Marshal(result)
+		}
+		if err != nil {
+			w.send(wire.Event{Error: err.Error()})
+		} else {
+			w.send(wire.Event{Done: done})
+		}
+	}
+	os.Exit(0) // which frees the model faster than closing it would
+}
+
+type job struct {
+	ctx     context.Context
+	command wire.Command
+}
+
+// readJobs delivers commands, and cancels the last one when told to or when the parent has gone.
+func readJobs() <-chan job {
+	jobs := make(chan job)
+	go func() {
+		commands, cancel := json.NewDecoder(os.Stdin), func() {}
+		for {
+			var command wire.Command
+			err := commands.Decode(&command)
+			cancel()
+			if err != nil {
+				close(jobs)
+				time.Sleep(orphanGrace)
+				os.Exit(1)
+			}
+			if !command.Cancel {
+				ctx, cancelNext := context.WithCancel(context.Background())
+				cancel = cancelNext
+				jobs <- job{ctx, command}
+			}
+		}
+	}()
+	return jobs
+}
+
+type worker struct {
+	sending sync.Mutex // import reports from several goroutines
+	events  *json.Encoder
+	model   *model
+}
+
+func (w *worker) send(event wire.Event) {
+	w.sending.Lock()
+	defer w.sending.Unlock()
+	_ = w.events.Encode(event) // if the parent has gone, the input ends too
+}
+
+func (w *worker) report(progress generate.Progress) { w.send(wire.Event{Progress: &progress}) }
+
+func (w *worker) run(ctx context.Context, command wire.Command) (result any, err error) {
+	switch {
+	case command.Probe:
+		return probe(), nil
+	case command.SelfCheck != nil:
+		return true, selfcheck.Run(ctx, mlxOpener(*command.SelfCheck), cpu.Opener(1))
+	case command.Import != nil:
+		return w.importModel(ctx, command.Import)
+	case command.Load != nil && w.model == nil:
+		if w.model, err = load(ctx, command.Load, w.report); err != nil {
+			return nil, err
+		}
+		return w.model.describe(), nil
+	case command.Generate != nil && w.model != nil:
+		return w.model.generate(ctx, command.Generate, generate.Observer{
+			Text: func(delta string) { w.send(wire.Event{Text: delta}) }, Progress: w.report,
+		})
+	}
+	return nil, errors.New("the worker did not understand its command: rebuild Sluice, so that its programs match")
+}
+
+func mlxOpener(mode wire.MLXMode) tensor.Opener {
+	return metal.Opener(metal.Options{NoCompile: mode.NoCompile, CopySlots: mode.CopySlots})
+}
+
+func probe() wire.Machine {
+	info, err := metal.Probe()
+	machine := wire.Machine{
+		Kernels: cpu.Kernels(), Architectures: engine.Architectures(),
+		MLXVersion: info.Version, MLXDevice: info.Device, MLXBinding: info.Binding,
+	}
+	if err != nil {
+		machine.MLXProblem = err.Error()
+	}
+	return machine
+}
+
+func (w *worker) importModel(ctx context.Context, request *wire.Import) (*storage.ImportResult, error) {
+	return storage.NewLibrary(request.Library).Import(ctx, request.Source, storage.ImportOptions{
+		Name: request.Name, Quantize: request.Quantize, Describe: engine.Describe, Progress: w.report,
+		Trial: func(ctx context.Context, pack *storage.Pack) error {
+			return engine.Trial(ctx, pack, cpu.Opener(request.Threads))
+		},
+	})
+}

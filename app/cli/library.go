@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sluice/app/backend"
+)
+
+func importCommand() *cobra.Command {
+	var request backend.ImportRequest
+	command := &cobra.Command{
+		Use:     "import SOURCE",
+		Short:   "Repack a model into the library",
+		Long:    "Repack a model into the library. SOURCE is a safetensors folder, a file in it, owner/repo or its URL.\nA download that is interrupted resumes when the command is repeated.",
+		Example: "  sluice import ibm-granite/granite-3.1-1b-a400m-instruct",
+		Args:    arguments(1, 1),
+		RunE: withBackend(func(ctx context.Context, b *backend.Backend, args []string) error {
+			request.Source = args[0]
+			var progress meter
+			imported, err := b.Import(ctx, request, progress.show)
+			progress.clear()
+			if err != nil {
+				return err
+			}
+			printNotes(imported.Notes...)
+			fmt.Printf("Imported %s (%s). Chat with it: sluice run %[1]s\n", imported.Name, size(imported.Bytes))
+			return nil
+		}),
+	}
+	command.Flags().StringVar(&request.Name, "name", "", "the model's name in the library (default: the source's)")
+	command.Flags().StringVar(&request.Quantize, "quantize", "", "4, 8 or none (default: 4-bit experts, the rest 8-bit)")
+	return command
+}
+
+func table() *tabwriter.Writer { return tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0) }
+
+func listCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "list",
+		Short: "List the models in the library",
+		Args:  arguments(0, 0),
+		RunE: withBackend(func(_ context.Context, b *backend.Backend, _ []string) error {
+			models, err := b.Models()
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return printJSON(os.Stdout, models)
+			case len(models) == 0:
+				printNotes("The library is empty. Add a model: sluice import ibm-granite/granite-3.1-1b-a400m-instruct")
+				return nil
+			}
+			rows := table()
+			fmt.Fprintln(rows, "NAME\tTYPE\tSIZE")
+			for _, model := range models {
+				if model.Problem != "" {
+					model.ModelType = "unusable"
+					defer printNotes(model.Problem)
+				}
+				fmt.Fprintf(rows, "%s\t%s\t%s\n", model.Name, printable(model.ModelType), size(model.Bytes))
+			}
+			return rows.Flush()
+		}),
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}
+
+func infoCommand() *cobra.Command {
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "info NAME",
+		Short: "Describe a model",
+		Args:  arguments(1, 1),
+		RunE: withBackend(func(_ context.Context, b *backend.Backend, args []string) error {
+			info, err := b.Info(args[0])
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(os.Stdout, info)
+			}
+			rows := table()
+			fmt.Fprintf(rows, "name\t%s\ntype\t%s\n", info.Name, printable(info.ModelType))
+			fmt.Fprintf(rows, "source\t%s, imported %s\n", printable(info.Source), info.Imported.Local().Format(time.DateOnly))
+			fmt.Fprintf(rows, "pack\t%s in %s\n", size(info.Bytes), info.Folder)
+			fmt.Fprintf(rows, "dense weights\t%s, always in memory (%s)\n", size(info.DenseBytes), strings.Join(info.DenseFormats, "; "))
+			if info.ExpertLayers > 0 {
+				fmt.Fprintf(rows, "experts\t%s, read as needed (%s)\n", size(info.ExpertBytes), strings.Join(info.ExpertFormats, "; "))
+				fmt.Fprintf(rows, "\t%d in each of %d layers\n", info.ExpertsPerLayer, info.ExpertLayers)
+			}
+			return rows.Flush()
+		}),
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return command
+}
+
+func checkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check NAME",
+		Short: "Read a whole model against its checksums",
+		Args:  arguments(1, 1),
+		RunE: withBackend(func(ctx context.Context, b *backend.Backend, args []string) error {
+			var progress meter
+			err := b.Check(ctx, args[0], progress.show)
+			progress.clear()
+			if err == nil {
+				fmt.Printf("%s is whole: every checksum matches.\n", args[0])
+			}
+			return err
+		}),
+	}
+}
+
+func removeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove NAME",
+		Short: "Delete a model, or an unfinished download, from the library",
+		Args:  arguments(1, 1),
+		RunE: withBackend(func(_ context.Context, b *backend.Backend, args []string) error {
+			err := b.Remove(args[0])
+			if err == nil {
+				fmt.Printf("Removed %s.\n", args[0])
+			}
+			return err
+		}),
+	}
+}

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"sluice/app/backend"
+	"sluice/engine/generate"
+)
+
+// run is one `sluice run`, as its flags describe it.
+type run struct {
+	backend *backend.Backend
+	name    string
+
+	load       backend.LoadOptions
+	request    backend.Request // without its text
+	budget     string
+	promptFile string
+	system     string
+	raw, json  bool
+}
+
+func runCommand() *cobra.Command {
+	var r run
+	command := &cobra.Command{
+		Use:   "run NAME [PROMPT]",
+		Short: "Answer a prompt, or chat if there is none",
+		Example: `  sluice run granite-3.1-1b-a400m-instruct
+  sluice run granite-3.1-1b-a400m-instruct "Why is the sky blue?" --budget 400MiB`,
+		Args: arguments(1, 2),
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&r.promptFile, "prompt-file", "", "read the prompt from this `FILE`, or - for standard input; PROMPT, if given, follows it")
+	flags.StringVar(&r.system, "system", "", "the system prompt")
+	flags.BoolVar(&r.raw, "raw", false, "continue the prompt as it is, with no chat template")
+	flags.BoolVar(&r.json, "json", false, "print the reply and its measurements as one JSON object")
+	flags.IntVar(&r.request.TopLogprobs, "top-logprobs", 0, "with --json, list this many likeliest tokens at each step")
+	flags.IntVar(&r.request.MaxTokens, "max-tokens", 0, "end the reply after this many tokens")
+	flags.StringArrayVar(&r.request.Stop, "stop", nil, "end the reply before this `TEXT`; may be repeated")
+	flags.BoolVar(&r.request.IgnoreEOS, "ignore-eos", false, "go on past end tokens")
+
+	sampling := &r.request.Sampling
+	settings := []func(){
+		optional(flags, flags.Float64, &sampling.Temperature, "temperature", "0 is greedy (default: the model's, as for the next six)"),
+		optional(flags, flags.Int, &sampling.TopK, "top-k", "draw from this many likeliest tokens; 0 for all"),
+		optional(flags, flags.Float64, &sampling.TopP, "top-p", "draw from the likeliest tokens that add up to this probability"),
+		optional(flags, flags.Float64, &sampling.MinP, "min-p", "draw from tokens at least this likely, relative to the best"),
+		optional(flags, flags.Float64, &sampling.RepetitionPenalty, "repetition-penalty", "above 1 discourages tokens of the prompt and reply"),
+		optional(flags, flags.Float64, &sampling.PresencePenalty, "presence-penalty", "subtract this from tokens that the reply has"),
+		optional(flags, flags.Float64, &sampling.FrequencyPenalty, "frequency-penalty", "subtract this for each time that the reply has a token"),
+		optional(flags, flags.Int64, &sampling.Seed, "seed", "make the draws repeatable"),
+	}
+
+	flags.StringVar(&r.load.Backend, "backend", "auto", "auto, mlx or cpu")
+	flags.StringVar(&r.budget, "budget", "", "the most memory to use, as a `SIZE` such as 8GB, 512MiB or 25% (default: from what is available)")
+	flags.IntVar(&r.load.Slots, "slots", 0, "expert slots for each layer (default: as many as the budget holds)")
+	flags.StringVar(&r.load.Policy, "policy", "decay", "which expert leaves its slot: decay or lru")
+	flags.IntVar(&r.load.Threads, "threads", 0, "threads of the CPU backend (default: the fast cores)")
+
+	command.RunE = withBackend(func(ctx context.Context, b *backend.Backend, args []string) (err error) {
+		r.backend, r.name = b, args[0]
+		for _, set := range settings {
+			set()
+		}
+		if flags.Changed("budget") {
+			if r.load.Budget, err = backend.ParseSize(r.budget); err != nil {
+				return fmt.Errorf("--budget: %w", err)
+			}
+		}
+		for _, name := range []string{"max-tokens", "slots", "threads"} {
+			if value, _ := flags.GetInt(name); flags.Changed(name) && value < 1 {
+				return fmt.Errorf("--%s is %d: give at least 1, or leave it out", name, value)
+			}
+		}
+		if r.raw && r.system != "" {
+			return errors.New("--raw has no template to put --system in: leave one of them out")
+		}
+		if len(args) == 1 && r.promptFile == "" {
+			return r.chat(ctx)
+		}
+		return r.answer(ctx, args[1:])
+	})
+	return command
+}
+
+// optional defines a flag, and returns a function that points target at its value if the user gave one.
+func optional[T any](flags *pflag.FlagSet, define func(string, T, string) *T, target **T, name, usage string) func() {
+	value := define(name, *new(T), usage)
+	return func() {
+		if flags.Changed(name) {
+			*target = value
+		}
+	}
+}
+
+// answer replies to one prompt.
+func (r *run) answer(ctx context.Context, pieces []string) error {
+	if r.promptFile != "" {
+		text, err := readPromptFile(r.promptFile)
+		if err != nil {
+			return err
+		}
+		pieces = append([]string{text}, pieces...)
+	}
+	prompt, request := strings.Join(pieces, "\n\n"), r.request
+	switch {
+	case prompt == "":
+		return errors.New("the prompt is empty: give some text, or none at all to chat")
+	case r.raw:
+		request.Prompt = prompt
+	default:
+		request.Messages = append(r.opening(), backend.Message{Role: "user", Content: prompt})
+	}
+	if err := request.Validate(); err != nil {
+		return err
+	}
+	if _, err := r.loadModel(ctx); err != nil {
+		return err
+	}
+	result, err := r.reply(ctx, request)
+	if err == nil && result.FinishReason == generate.FinishCancelled {
+		return context.Canceled
+	}
+	return err
+}
+
+// opening returns the messages that a conversation starts with.
+func (r *run) opening() []backend.Message {
+	if r.system == "" {
+		return nil
+	}
+	return []backend.Message{{Role: "system", Content: r.system}}
+}
+
+func (r *run) loadModel(ctx context.Context) (*backend.Loaded, error) {
+	var progress meter
+	loaded, err := r.backend.Load(ctx, r.name, r.load, progress.show)
+	progress.clear()
+	if err == nil {
+		printNotes(loaded.Notes...)
+	}
+	return loaded, err
+}
+
+// reply prints a reply: as it streams, or afterwards as JSON.
+func (r *run) reply(ctx context.Context, request backend.Request) (*backend.Result, error) {
+	progress, toTerminal, lineOpen := meter{tokens: true}, isTerminal(os.Stdout), false
+	observer := backend.Observer{Progress: progress.show}
+	if !r.json {
+		observer.Text = func(delta string) {
+			if progress.clear(); toTerminal {
+				delta = printable(delta)
+			}
+			fmt.Print(delta)
+			lineOpen = !strings.HasSuffix(delta, "\n")
+		}
+	}
+	result, err := r.backend.Generate(ctx, request, observer)
+	if progress.clear(); lineOpen {
+		fmt.Println()
+	}
+	if err != nil {
+		return nil, err
+	}
+	printNotes(result.Notice)
+	if r.json {
+		err = printJSON(os.Stdout, result)
+	}
+	return result, err
+}
