@@ -70,12 +70,12 @@ describe("a reply", () => {
     const go = await open();
     await say("Why?");
     expect(field().value).toBe("");
-    await go.emit({ progress: { stage: "", done: 1, total: 4 } });
+    await go.emit({ progress: { stage: "loading", done: 1, total: 4 } });
     expect(screen.getByRole("progressbar", { name: "Loading" })).toHaveProperty("value", 0.25);
     await go.emit({ loaded });
     expect(screen.queryByRole("progressbar")).toBeNull();
     screen.getByText("CPU · 400 MiB budget · 42% of experts resident");
-    await go.emit({ progress: { stage: "", done: 3, total: 4 } });
+    await go.emit({ progress: { stage: "reading", done: 3, total: 4 } });
     expect(screen.getByRole("progressbar", { name: "Reading the prompt" })).toHaveProperty("value", 0.75);
     await go.emit({ text: "Be" });
     expect(lastReply().textContent.trim()).toBe("Be");
@@ -148,8 +148,10 @@ describe("a failure", () => {
     const go = await open();
     await say("Why?");
     type("Next");
-    await go.emit({ loaded, text: "Bec", done: true, error: "the worker crashed" });
+    await go.emit({ loaded, text: "Bec" });
+    await go.emit({ done: true, error: "the worker crashed" });
     expect(screen.getByRole("alert").textContent).toContain("The worker crashed.");
+    expect(screen.queryByText(/budget/)).toBeNull();
     await click("Retry");
     expect(go.send).toHaveBeenLastCalledWith(go.ids[1], "granite", [{ role: "user", content: "Why?" }]);
     expect(screen.queryByRole("alert")).toBeNull();

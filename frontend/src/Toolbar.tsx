@@ -1,5 +1,5 @@
 import type { Chat, State } from "./chat";
-import { modelFigures, size } from "./format";
+import { capitalized, modelFigures, size } from "./format";
 import { Icon } from "./Icon";
 import { Activity } from "./Status";
 
@@ -50,6 +50,8 @@ export function Toolbar({ chat, state }: { chat: Chat; state: State }) {
 
 function ModelState({ state }: { state: State }) {
   if (state.loaded) return <span role="status">{modelFigures(state.loaded).join(" · ")}</span>;
-  if (state.loading ?? state.replying) return <Activity label="Loading" progress={state.progress} />;
+  if (state.loading ?? state.replying) {
+    return <Activity label={capitalized(state.progress?.stage ?? "loading")} progress={state.progress} />;
+  }
   return <span role="status">{state.selected ? "Loads with your next message" : "Nothing loaded"}</span>;
 }

@@ -1,10 +1,10 @@
 // What the page needs from Go. Wails generates types only for arguments and results, so those that travel in events
 // are written here, after Update in app/stream.go.
 
-import type { backend, main } from "../wailsjs/go/models";
+import type { backend, generate, main } from "../wailsjs/go/models";
 
 export type Model = backend.Model;
-export type Message = backend.Message;
+export type Message = generate.Message;
 export type Library = main.Library;
 
 export interface Progress {

@@ -113,11 +113,11 @@ export class Chat {
     this.set({ turns: [...earlier, turn], draft, replying, loadError: undefined });
   }
 
-  /** Takes from an update what it says of the model. After an error the worker may be gone. */
+  /** Takes from an update what it says of the model. The last one says whether it is still loaded. */
   private follow(update: Update): void {
     const { loaded, progress } = this.state;
     this.set({
-      loaded: update.error ? undefined : (update.loaded ?? loaded),
+      loaded: update.done ? update.loaded : (update.loaded ?? loaded),
       progress: update.done || update.text ? undefined : (update.progress ?? (update.loaded ? undefined : progress)),
     });
   }

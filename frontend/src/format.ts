@@ -13,9 +13,14 @@ export function percent(share: number): string {
   return `${share < 1 ? Math.min(99, Math.round(share * 100)) : 100}%`;
 }
 
-/** Makes a sentence of a Go error. A first word that is a name, such as a file's, keeps its case. */
+/** A first word that looks like a name, such as a file's, keeps its case. */
+export function capitalized(text: string): string {
+  return text.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
+}
+
+/** Makes a sentence of a Go error. */
 export function sentence(message: string): string {
-  const text = message.trim().replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
+  const text = capitalized(message.trim());
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }
 

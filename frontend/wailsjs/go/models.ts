@@ -1,14 +1,19 @@
 export namespace backend {
 	
-	export interface Message {
-	    role: string;
-	    content: string;
-	}
 	export interface Model {
 	    name: string;
 	    model_type: string;
 	    bytes: number;
-	    problem: string;
+	    problem?: string;
+	}
+
+}
+
+export namespace generate {
+	
+	export interface Message {
+	    role: string;
+	    content: string;
 	}
 
 }
