@@ -10,6 +10,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -62,7 +63,16 @@ func command(run func(settings) error) *cobra.Command {
 }
 
 // show opens the window and returns when it has closed and the worker has ended.
-func show(chosen settings) error {
+func show(chosen settings) (err error) {
+	// On Linux, Wails reports a missing display with a panic.
+	defer func() {
+		if cause := recover(); fmt.Sprint(cause) == "failed to init GTK" {
+			err = errors.New("there is no display to open a window on: chat in the terminal with `sluice run NAME`")
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+
 	// Wails' own context, without which no event can be sent. Startup runs beside the page's first calls.
 	var page context.Context
 	started := make(chan struct{})

@@ -53,5 +53,5 @@ function ModelState({ state }: { state: State }) {
   if (state.loading ?? state.replying) {
     return <Activity label={capitalized(state.progress?.stage ?? "loading")} progress={state.progress} />;
   }
-  return <span role="status">{state.selected ? "Loads with your next message" : "Nothing loaded"}</span>;
+  return <span role="status">{state.selected && !state.loadError ? "Loads with your next message" : "Not loaded"}</span>;
 }

@@ -44,8 +44,9 @@ export class Chat {
       const { models, preselected } = await this.bridge.library();
       const first = !this.state.models;
       const usable = models.filter((model) => !model.problem).map((model) => model.name);
-      const keep = this.state.loaded ?? this.state.loading ?? this.state.replying ?? usable.includes(this.state.selected);
-      this.set({ models, libraryError: undefined, selected: keep ? this.state.selected : (usable[0] ?? "") });
+      const { selected, loaded, loading, replying, loadError } = this.state;
+      const keep = loaded ?? loading ?? replying ?? loadError ?? usable.includes(selected);
+      this.set({ models, libraryError: undefined, selected: keep ? selected : (usable[0] ?? "") });
       if (first && preselected && models.length > 0) this.choose(preselected);
     } catch (error) {
       this.set({ libraryError: messageOf(error) });
