@@ -11,6 +11,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,8 @@ type Options struct {
 	Footprint func() int64
 	// Progress follows the loading, in bytes. It may be nil.
 	Progress func(generate.Progress)
+
+	source experts.Source // the pack, unless a test stands in
 }
 
 // Model is a loaded pack.
@@ -97,7 +100,7 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 		m.codec.Close()
 		return nil, err
 	}
-	m.cache = experts.New(pack, policy)
+	m.cache = experts.New(cmp.Or[experts.Source](options.source, pack), policy)
 	m.routed = make([]*routedLayer, len(m.decoder.Blocks))
 	for _, stored := range pack.Experts {
 		pool := m.backend.NewPool(stored.Expert, len(stored.Checksums))

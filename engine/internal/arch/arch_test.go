@@ -1,0 +1,35 @@
+package arch
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Whatever a config says, the outcome is an error that names the file, or a decoder of bounded, positive shapes.
+func FuzzBuild(f *testing.F) {
+	for _, name := range Supported() {
+		config, err := os.ReadFile(filepath.Join("..", "..", "testdata", "models", name, "config.json"))
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(config)
+	}
+	f.Add([]byte(`{"model_type": "llama", "num_attention_heads": 0}`))
+	f.Add([]byte(`[]`))
+	f.Fuzz(func(t *testing.T, config []byte) {
+		_, decoder, err := Build(config)
+		if err != nil {
+			if !strings.HasPrefix(err.Error(), "config.json") {
+				t.Fatal(err)
+			}
+			return
+		}
+		for _, spec := range decoder.Blueprint().Dense {
+			if spec.Rows < 1 || spec.Cols < 1 || max(spec.Rows, spec.Cols) > maxVocab {
+				t.Fatalf("%s is [%d, %d]", spec.Name, spec.Rows, spec.Cols)
+			}
+		}
+	})
+}
