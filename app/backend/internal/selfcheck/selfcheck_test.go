@@ -1,0 +1,57 @@
+package selfcheck
+
+import (
+	"strings"
+	"testing"
+
+	"sluice/engine/cpu"
+	"sluice/engine/tensor"
+	"sluice/metal"
+)
+
+func TestMLXPasses(t *testing.T) {
+	if err := Run(t.Context(), metal.Opener(metal.Options{}), cpu.Opener(1)); err != nil {
+		t.Error(err)
+	}
+}
+
+// faulty is the CPU backend with one thing wrong.
+type faulty struct {
+	tensor.Backend
+	fault string
+}
+
+func (f faulty) Attend(q, k, v tensor.Tensor, kv tensor.State) tensor.Tensor {
+	if f.fault == "keys" {
+		k = v
+	}
+	return f.Backend.Attend(q, k, v, kv)
+}
+
+func (f faulty) NewPool(expert tensor.Expert, count int) tensor.Pool {
+	return faultyPool{f.Backend.NewPool(expert, count), f.fault, map[int]int{}}
+}
+
+type faultyPool struct {
+	tensor.Pool
+	fault    string
+	installs map[int]int
+}
+
+func (p faultyPool) Install(slot int) {
+	if p.installs[slot]++; p.fault == "scales" || p.fault == "reuse" && p.installs[slot] > 1 {
+		clear(p.Parts(slot)[1])
+	}
+}
+
+func TestAWrongBackendFails(t *testing.T) {
+	for fault, symptom := range map[string]string{"keys": "from the CPU's", "scales": "from the CPU's", "reuse": "with 8 slots"} {
+		err := Run(t.Context(), func(format tensor.Format) (tensor.Backend, error) {
+			backend, err := cpu.Opener(1)(format)
+			return faulty{backend, fault}, err
+		}, cpu.Opener(1))
+		if err == nil || !strings.Contains(err.Error(), symptom) {
+			t.Errorf("wrong %s gave %v", fault, err)
+		}
+	}
+}
