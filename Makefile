@@ -1,0 +1,111 @@
+# `make run` and `make test` do all their own set-up. README.md has the rest.
+
+MODEL ?= ibm-granite/granite-3.1-1b-a400m-instruct
+# For `make run`; by default half the size of the model's pack.
+BUDGET ?=
+
+export GOTOOLCHAIN := go1.27.3
+SYSTEM := $(shell uname -s)
+ifeq ($(SYSTEM),Darwin)
+export MACOSX_DEPLOYMENT_TARGET ?= 14.0
+DISPLAY_PRESENT := $(if $(SSH_CONNECTION),,yes)
+else
+DISPLAY_PRESENT := $(DISPLAY)$(WAYLAND_DISPLAY)
+endif
+
+TOOLS := build/tools
+CHECKPOINTS := build/work/checkpoints
+TAGS := webkit2_41,realmodels
+SCRIPTS := .ci/run build/first-run build/system-packages build/checks/zig-cc build/mlx/setup build/tokenizer/build \
+	build/window/smoke
+PYTHON_FILES = $(shell git ls-files '*.py')
+
+.NOTPARALLEL:
+.PHONY: run build command window compilers native test test-neon test-window lint bench clean
+
+run: command $(if $(DISPLAY_PRESENT),window)
+	@build/first-run $(if $(DISPLAY_PRESENT),window,terminal) "$(MODEL)" "$(BUDGET)"
+
+# Building
+
+build: command window
+
+command: native
+	go build -o build/bin/sluice ./app/cli
+
+window: compilers frontend/dist/index.html
+	@build/system-packages window
+	go build -tags desktop,production,webkit2_41 -o build/bin/sluice-app ./app
+
+compilers:
+	@build/system-packages compilers
+
+native: compilers build/native/lib/libtokenizers.a
+	@build/mlx/setup
+
+build/native/lib/libtokenizers.a: build/tokenizer/Cargo.toml build/tokenizer/build
+	build/tokenizer/build
+
+frontend/node_modules/.package-lock.json: frontend/package-lock.json
+	@build/system-packages frontend
+	cd frontend && npm ci
+
+frontend/dist/index.html: frontend/node_modules/.package-lock.json \
+		$(shell find frontend -type f -not -path '*/node_modules/*' -not -path '*/dist/*')
+	cd frontend && npm run build
+
+# A Python environment for each list of requirements: $(TOOLS)/NAME/ready comes from build/NAME.txt.
+$(TOOLS)/%/ready: build/%.txt
+	python3 -m venv --clear $(@D)
+	CMAKE_ARGS="-DGGML_NATIVE=ON -DGGML_METAL=OFF -DLLAVA_BUILD=OFF" $(@D)/bin/pip install --quiet -r $<
+	touch $@
+
+$(CHECKPOINTS)/ready: build/checks/checkpoints.py $(TOOLS)/checks/mlx-lm/ready
+	$(TOOLS)/checks/mlx-lm/bin/python $< $(@D)
+	touch $@
+
+# Checking
+
+test: build $(CHECKPOINTS)/ready
+	go test -tags $(TAGS) -timeout 30m ./...
+	cd frontend && npm test
+ifeq ($(SYSTEM),Linux)
+test: test-window $(if $(filter x86_64,$(shell uname -m)),test-neon)
+endif
+
+test-neon:
+	@build/system-packages emulator
+	SLUICE_TEST_KERNELS=neon CGO_ENABLED=1 GOARCH=arm64 CC=aarch64-linux-gnu-gcc \
+		go test -exec "qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu" ./engine/cpu
+
+test-window: build
+	@build/system-packages display
+	build/window/smoke build/bin
+
+$(TOOLS)/golangci-lint:
+	GOBIN="$(CURDIR)/$(TOOLS)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+$(TOOLS)/actionlint:
+	GOBIN="$(CURDIR)/$(TOOLS)" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+
+# The window needs Cocoa's headers, which only a Mac has, so for darwin it is vetted without cgo.
+lint: build $(TOOLS)/golangci-lint $(TOOLS)/actionlint $(TOOLS)/checks/linters/ready
+	@build/system-packages linters
+	$(TOOLS)/golangci-lint run ./...
+	go vet -tags $(TAGS) ./...
+	GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go vet ./app
+	GOOS=darwin GOARCH=arm64 CGO_ENABLED=1 CC="'$(CURDIR)/build/checks/zig-cc'" \
+		go vet -tags $(TAGS) $$(go list ./... | grep -vx sluice/app)
+	cd frontend && npm run lint && npm run typecheck
+	$(TOOLS)/checks/linters/bin/ruff check --no-cache --line-length 120 $(PYTHON_FILES)
+	for file in $(PYTHON_FILES); do \
+		$(TOOLS)/checks/linters/bin/mypy --strict --ignore-missing-imports --cache-dir build/work/mypy $$file || exit; done
+	shellcheck $(SCRIPTS)
+	$(TOOLS)/actionlint
+
+bench: command $(CHECKPOINTS)/ready $(TOOLS)/bench/peer/ready
+	go build -o build/work/bench/divergence ./build/bench/divergence
+	$(TOOLS)/bench/peer/bin/python -B build/bench/cpu.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
+
+clean:
+	rm -rf build/bin build/native build/tools build/work frontend/dist frontend/node_modules

@@ -1,0 +1,77 @@
+// Package checks holds rules about the whole source tree.
+package checks
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+// mayImport lists, for each part, the other parts that it may import. A package belongs to the longest that prefixes it.
+var mayImport = map[string][]string{
+	"app":                            {"app/backend", "frontend", "engine/generate"},
+	"app/cli":                        {"app/backend", "app/backend/worker", "engine/generate"},
+	"app/backend":                    {"engine/generate", "engine/guard", "experts", "storage"}, // no model code
+	"app/backend/worker":             {"app/backend", "app/backend/internal/selfcheck", "engine", "engine/generate", "engine/guard", "engine/tensor", "experts", "metal", "storage"},
+	"app/backend/internal/selfcheck": {"engine", "engine/tensor", "storage"},
+	"build":                          {"engine", "engine/generate", "storage"},
+	"engine":                         {"engine/generate", "engine/tensor", "experts", "storage"},
+	"engine/generate":                {"storage"},
+	"engine/guard":                   {},
+	"engine/tensor":                  {"storage"},
+	"experts":                        {"storage"},
+	"frontend":                       {},
+	"metal":                          {"engine/tensor"},
+	"storage":                        {},
+}
+
+func partOf(folder string) string {
+	for folder != "." && mayImport[folder] == nil {
+		folder = path.Dir(folder)
+	}
+	return folder
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	root, files := os.DirFS("../.."), 0
+	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
+		if slices.Contains([]string{".git", "build/native", "build/tools", "build/work", "frontend/node_modules"}, name) {
+			return fs.SkipDir
+		}
+		if err != nil || entry.IsDir() || path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go") {
+			return err
+		}
+		source, err := fs.ReadFile(root, name)
+		if err != nil {
+			return err
+		}
+		file, err := parser.ParseFile(token.NewFileSet(), name, source, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		files++
+		part := partOf(path.Dir(name))
+		if strings.Contains(string(source), "mlx/c/") && part != "metal" {
+			t.Errorf("%s calls mlx-c, which only metal may", name)
+		}
+		for _, spec := range file.Imports {
+			imported, _ := strconv.Unquote(spec.Path.Value)
+			if strings.HasPrefix(imported, "github.com/wailsapp/") && part != "app" {
+				t.Errorf("%s imports Wails, which only the window may", name)
+			}
+			if ours, ok := strings.CutPrefix(imported, "sluice/"); ok && partOf(ours) != part && !slices.Contains(mayImport[part], partOf(ours)) {
+				t.Errorf("%s, of %s, imports %s", name, part, imported)
+			}
+		}
+		return nil
+	})
+	if err != nil || files < 50 {
+		t.Fatalf("read %d files: %v", files, err)
+	}
+}
