@@ -33,3 +33,11 @@ func FuzzBuild(f *testing.F) {
 		}
 	})
 }
+
+func TestAnInfiniteEpsilonIsRefused(t *testing.T) {
+	_, _, err := Build([]byte(`{"model_type": "llama", "vocab_size": 8, "hidden_size": 8, "intermediate_size": 8,
+		"num_hidden_layers": 1, "num_attention_heads": 1, "max_position_embeddings": 8, "rms_norm_eps": 3.4e38}`))
+	if err == nil || !strings.Contains(err.Error(), "rms_norm_eps") {
+		t.Error(err)
+	}
+}

@@ -56,11 +56,12 @@ func (c *common) read(config []byte, whole any) error {
 		within("num_key_value_heads", c.KVHeads, c.Heads),
 		within("head_dim", c.HeadDim, maxHeadDim),
 		within("max_position_embeddings", c.Context, maxContext),
-		positive("rms_norm_eps", float64(c.Epsilon)),
 	); err != nil {
 		return err
 	}
 	switch {
+	case c.Epsilon <= 0 || c.Epsilon >= 1:
+		return invalid("rms_norm_eps is %v, but must be between 0 and 1", c.Epsilon)
 	case c.Heads%c.KVHeads != 0:
 		return invalid("num_attention_heads, %d, is not a multiple of num_key_value_heads, %d", c.Heads, c.KVHeads)
 	case c.HeadDim%2 != 0:
