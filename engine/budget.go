@@ -112,16 +112,21 @@ func (p *planner) room(n need) int64 {
 	return p.budget - p.runtime - p.dense - p.stateBytes(n.context) - p.scratchBytes(n) - n.other
 }
 
+// least adds up a need with the fewest slots.
+func (p *planner) least(n need) *BudgetError {
+	return &BudgetError{
+		Model: p.layout.pack.Name, Budget: p.budget, Tokens: n.context, SlotsPerLayer: p.fewestSlots(),
+		Runtime: p.runtime + n.other, Dense: p.dense, KV: p.stateBytes(n.context), Scratch: p.scratchBytes(n),
+		Slots: p.slotBytes(p.evenSlots(p.fewestSlots())),
+	}
+}
+
 // slotsFor shares the room out evenly among the layers.
 func (p *planner) slotsFor(n need) ([]int, error) {
 	slots := p.evenSlots(p.fewestSlots())
 	left := p.room(n) - p.slotBytes(slots)
 	if left < 0 {
-		return nil, &BudgetError{
-			Model: p.layout.pack.Name, Budget: p.budget, Tokens: n.context, SlotsPerLayer: p.fewestSlots(),
-			Runtime: p.runtime + n.other, Dense: p.dense, KV: p.stateBytes(n.context), Scratch: p.scratchBytes(n),
-			Slots: p.slotBytes(slots),
-		}
+		return nil, p.least(n)
 	}
 	for grew := p.fixedSlots == 0; grew; {
 		grew = false
@@ -165,9 +170,9 @@ type BudgetError struct {
 }
 
 // Least returns the smallest budget that would do, in whole MiB.
-func (e *BudgetError) Least() int64 {
-	return ((e.Runtime+e.Dense+e.KV+e.Scratch+e.Slots+measuringSlack)/mebibyte + 1) * mebibyte
-}
+func (e *BudgetError) Least() int64 { return ((e.sum()+measuringSlack)/mebibyte + 1) * mebibyte }
+
+func (e *BudgetError) sum() int64 { return e.Runtime + e.Dense + e.KV + e.Scratch + e.Slots }
 
 func (e *BudgetError) Error() string {
 	mib := func(bytes int64) string { return fmt.Sprintf("%.1f", float64(bytes)/mebibyte) }
@@ -182,7 +187,6 @@ func (e *BudgetError) Error() string {
 	if e.Tokens > leastContext {
 		remedy = ", or shorten the conversation"
 	}
-	return fmt.Sprintf("a budget of %s MiB is too small for %s: %s = %s MiB. Give it at least --budget %dMiB%s",
-		mib(e.Budget), e.Model, strings.Join(terms, " + "), mib(e.Runtime+e.Dense+e.KV+e.Scratch+e.Slots),
-		e.Least()/mebibyte, remedy)
+	return fmt.Sprintf("a budget of %s MiB is too small for %s: %s = %s MiB. Raise the budget to at least %d MiB (--budget %[5]dMiB)%s",
+		mib(e.Budget), e.Model, strings.Join(terms, " + "), mib(e.sum()), e.Least()/mebibyte, remedy)
 }

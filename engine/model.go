@@ -153,16 +153,7 @@ func (m *Model) Slots() (slots, all int) {
 }
 
 // Tokenize returns the tokens that the model would read for a request.
-func (m *Model) Tokenize(request *generate.Request) ([]int32, error) {
-	if len(request.Messages) == 0 {
-		return m.codec.EncodeText(request.Prompt)
-	}
-	messages := make([]chat.Message, len(request.Messages))
-	for i, message := range request.Messages {
-		messages[i] = chat.Message(message)
-	}
-	return m.codec.EncodeChat(messages)
-}
+func (m *Model) Tokenize(request *generate.Request) ([]int32, error) { return encode(m.codec, request) }
 
 // checkTokens refuses a sequence that the model cannot read.
 func (m *Model) checkTokens(tokens []int32) error {
@@ -170,8 +161,7 @@ func (m *Model) checkTokens(tokens []int32) error {
 		return errors.New("the prompt has no tokens: give some text")
 	}
 	if len(tokens) > m.decoder.Context {
-		return fmt.Errorf("the prompt has %d tokens, but %s reads at most %d: shorten it, or start a new conversation",
-			len(tokens), m.pack.Name, m.decoder.Context)
+		return m.overContext(len(tokens))
 	}
 	for _, token := range tokens {
 		if token < 0 || int(token) >= m.decoder.Vocab {

@@ -23,6 +23,7 @@ type reply struct {
 }
 
 // Generate answers a request. A cancel is no error: the result holds the reply so far, and says that it was cancelled.
+// A prompt that does not fit is refused with a [generate.FullError].
 func (s *Session) Generate(ctx context.Context, request *generate.Request, observer generate.Observer) (*generate.Result, error) {
 	if err := request.Validate(); err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func (s *Session) Generate(ctx context.Context, request *generate.Request, obser
 }
 
 func (r *reply) readPrompt(ctx context.Context) ([]int32, error) {
-	prompt, err := r.tokenize(ctx)
+	prompt, err := r.Tokenize(ctx, r.request)
 	if err != nil {
 		return nil, err
 	}
@@ -67,25 +68,13 @@ func (r *reply) readPrompt(ctx context.Context) ([]int32, error) {
 			r.observer.Progress(generate.Progress{Stage: "reading", Done: int64(done - reused), Total: int64(len(prompt) - reused)})
 		}
 	})
+	if isOverBudget(err) {
+		return nil, r.overBudget(len(prompt))
+	}
 	if err == nil {
 		r.result.PromptTPS = new(float64(len(prompt)-reused) / time.Since(began).Seconds())
 	}
 	return prompt, err
-}
-
-// tokenize first takes room for a long text from the slots. A short one fits in the headroom.
-func (r *reply) tokenize(ctx context.Context) ([]int32, error) {
-	r.textBytes = int64(r.request.TextBytes()) * bytesPerTextByte / mebibyte * mebibyte
-	if r.textBytes > 0 {
-		pass := 1
-		if r.pending != nil {
-			pass = len(r.pending.tokens)
-		}
-		if err := r.makeRoom(ctx, r.room, pass); err != nil {
-			return nil, err
-		}
-	}
-	return r.model.Tokenize(r.request)
 }
 
 func (r *reply) decode(ctx context.Context, prompt []int32) error {
@@ -94,6 +83,8 @@ func (r *reply) decode(ctx context.Context, prompt []int32) error {
 	stream := m.codec.NewReply(r.request.Stop)
 	if len(r.request.Messages) == 0 {
 		stream = m.codec.NewContinuation(r.request.Stop)
+	} else if r.observer.Thinking != nil && m.codec.OpensThinking(prompt) {
+		r.observer.Thinking()
 	}
 	defer func() { r.emit(stream.Flush()) }()
 
@@ -120,7 +111,9 @@ func (r *reply) decode(ctx context.Context, prompt []int32) error {
 			return err
 		}
 		err := r.step(r.result.TokenIDs[len(r.result.TokenIDs)-1])
-		if full, ok := errors.AsType[*BudgetError](err); ok {
+		if isOverBudget(err) {
+			full := r.overBudget(len(r.tokens) + 1)
+			r.result.Full, r.result.LeastBudget = true, full.LeastBudget
 			r.result.FinishReason, r.result.Notice = generate.FinishLength, "The reply stops here: "+full.Error()+"."
 			return nil
 		} else if err != nil {
@@ -152,7 +145,7 @@ func (r *reply) nextToken(draws *sampler.Sampler, stream *chat.Reply) {
 	case len(result.TokenIDs) == r.request.MaxTokens:
 		result.FinishReason = generate.FinishLength
 	case len(r.tokens)+1 >= m.decoder.Context:
-		result.FinishReason = generate.FinishLength
+		result.FinishReason, result.Full = generate.FinishLength, true
 		result.Notice = fmt.Sprintf("The reply stops here: the context of %d tokens is full. Start a new conversation.",
 			m.decoder.Context)
 	}

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"sluice/app/backend/internal/wire"
@@ -33,6 +34,8 @@ type (
 	Progress = generate.Progress
 	// Result is a reply and its measurements.
 	Result = generate.Result
+	// FullError refuses a prompt that does not fit the context or the budget.
+	FullError = generate.FullError
 	// Loaded describes the model that is in memory.
 	Loaded = wire.Loaded
 )
@@ -58,8 +61,9 @@ type Backend struct {
 	model *process
 	asked loadRequest // what model was loaded with
 
-	statusLock sync.Mutex
+	statusLock sync.Mutex // guards the fields below
 	status     Status
+	notices    []string
 }
 
 // Status is what the backend is doing.
@@ -101,6 +105,25 @@ func Open(config Config) (*Backend, error) {
 
 func (b *Backend) libraryDir() string { return filepath.Join(b.config.Home, "models") }
 func (b *Backend) lockFile() string   { return filepath.Join(b.config.Home, "model.lock") }
+
+// Home returns the data folder.
+func (b *Backend) Home() string { return b.config.Home }
+
+// Notices returns what the user should know of, such as a damaged file that was kept aside, oldest first.
+func (b *Backend) Notices() []string {
+	b.statusLock.Lock()
+	defer b.statusLock.Unlock()
+	return append([]string{}, b.notices...)
+}
+
+// notify adds a notice, unless it is there already.
+func (b *Backend) notify(sentence string) {
+	b.statusLock.Lock()
+	defer b.statusLock.Unlock()
+	if !slices.Contains(b.notices, sentence) {
+		b.notices = append(b.notices, sentence)
+	}
+}
 
 // Close cancels whatever is running and unloads the model.
 func (b *Backend) Close() {

@@ -95,7 +95,7 @@ func TestOneModelIsGoneBeforeTheNextLoads(t *testing.T) {
 	// The budget is the least that the second model runs in, so the two would not fit it together.
 	_, err = b.Load(t.Context(), "granitemoe", LoadOptions{Backend: "cpu", Budget: 1}, nil)
 	wantError(t, err, "too small", "--budget")
-	options := LoadOptions{Backend: "cpu", Budget: must(ParseSize(err.Error()[strings.LastIndex(err.Error(), " "):]))}
+	options := LoadOptions{Backend: "cpu", Budget: must(ParseSize(strings.TrimSuffix(err.Error()[strings.LastIndex(err.Error(), " "):], ")")))}
 	must(b.Load(t.Context(), "olmoe", onCPU, nil))
 	first, reports := b.model.command.Process.Pid, 0
 	must(b.Load(t.Context(), "granitemoe", options, func(Progress) {

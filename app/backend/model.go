@@ -115,7 +115,8 @@ func (b *Backend) unload() {
 }
 
 // Generate asks the loaded model for a reply, reusing what it shares with the last request. A cancel is no error: the
-// result has the reply so far. If the worker dies, the model is no longer loaded.
+// result has the reply so far. A prompt that does not fit gets a [*FullError]. If the worker dies, the
+// model is no longer loaded.
 func (b *Backend) Generate(ctx context.Context, request Request, observer Observer) (*Result, error) {
 	if err := cmp.Or(request.Validate(), checkEncoding(&request)); err != nil {
 		return nil, err
@@ -138,6 +139,39 @@ func (b *Backend) Generate(ctx context.Context, request Request, observer Observ
 		return &Result{FinishReason: generate.FinishCancelled, TokenIDs: []int32{}}, nil
 	}
 	return generated.Result, err
+}
+
+// CountTokens returns how many tokens a model would read for a request's messages, or for its raw prompt. The loaded
+// model counts within its budget, once any reply has ended. For any other a worker loads the tokenizer alone.
+func (b *Backend) CountTokens(ctx context.Context, model string, request Request) (tokens int, err error) {
+	if len(request.Messages) == 0 && request.Prompt == "" {
+		return 0, nil
+	}
+	if err := cmp.Or(request.Validate(), checkEncoding(&request)); err != nil {
+		return 0, err
+	}
+	info, err := b.Info(model)
+	if err != nil {
+		return 0, err
+	}
+	command, counted := wire.Command{Count: &wire.Count{Library: b.libraryDir(), Name: info.Name, Request: request}}, false
+	if loaded := b.Status().Loaded; loaded != nil && loaded.Name == info.Name {
+		err = b.inTurn(ctx, "idle", func(ctx context.Context) error {
+			if b.model == nil || b.asked.name != info.Name || b.asked.imported != info.Imported.UnixNano() {
+				return nil
+			}
+			err := b.model.call(ctx, command, Observer{}, &tokens)
+			if _, noRoom := errors.AsType[*FullError](err); noRoom || b.model.dead {
+				return nil
+			}
+			counted = true
+			return err
+		})
+	}
+	if err == nil && !counted {
+		err = b.callOnce(ctx, command, nil, &tokens)
+	}
+	return tokens, err
 }
 
 // checkEncoding refuses bytes that JSON would silently replace on their way to the worker.

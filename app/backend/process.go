@@ -92,6 +92,8 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 		switch err := p.events.Decode(&event); {
 		case err != nil:
 			return cmp.Or(ctx.Err(), p.died())
+		case event.Full != nil:
+			return cmp.Or[error](ctx.Err(), event.Full)
 		case event.Error != "":
 			return cmp.Or(ctx.Err(), errors.New(event.Error))
 		case event.Done != nil:
@@ -100,6 +102,8 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 			observer.Progress(*event.Progress)
 		case event.Text != "" && observer.Text != nil:
 			observer.Text(event.Text)
+		case event.Thinking && observer.Thinking != nil:
+			observer.Thinking()
 		}
 	}
 }
@@ -111,7 +115,7 @@ func (p *process) died() error {
 	if line, _, _ := strings.Cut(strings.TrimSpace(string(p.output.text)), "\n"); line != "" {
 		cause += ": " + line
 	}
-	return fmt.Errorf("the model's process ended (%s). Try again; if the system is short of memory, use a lower --budget", cause)
+	return fmt.Errorf("the model's process ended (%s). Try again; if the system is short of memory, lower the budget", cause)
 }
 
 // stop returns once the worker has gone, and its memory with it. It must not be in the middle of an import.

@@ -81,7 +81,7 @@ func (r *region) resize(size int) error {
 func (r *region) free() { must(unix.Munmap(r.mapping)) }
 
 func outOfMemory(size int, err error) error {
-	return fmt.Errorf("the system refused %d MiB of memory (%w): close other programs or lower --budget", size>>20, err)
+	return fmt.Errorf("the system refused %d MiB of memory (%w): close other programs or lower the budget", size>>20, err)
 }
 
 // must is for operations, which have no error to return. Their memory is inside a budget that was already granted.

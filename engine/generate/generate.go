@@ -70,11 +70,22 @@ func (r *Request) Validate() error {
 // Progress says how far a long step has come.
 type Progress = storage.Progress
 
-// Observer follows a reply. Either function may be nil.
+// Observer follows a reply. Any function may be nil.
 type Observer struct {
 	Text     func(delta string) // valid UTF-8; the deltas add up to the result's text
 	Progress func(Progress)     // while the prompt is read, in tokens
+	Thinking func()             // before any text, if the template has left the prompt inside an open <think>
 }
+
+// FullError refuses a prompt that does not fit the model's context or the budget.
+type FullError struct {
+	Tokens      int    `json:"tokens"`       // of the prompt; an estimate if its text had no room to be counted in
+	Limit       int    `json:"limit"`        // the most that fit now
+	LeastBudget int64  `json:"least_budget"` // that would hold it; 0 if the model's own context is too short
+	Message     string `json:"message"`
+}
+
+func (e *FullError) Error() string { return e.Message }
 
 // Why a reply ended.
 const (
@@ -90,6 +101,9 @@ type Result struct {
 	FinishReason string  `json:"finish_reason"`
 	Notice       string  `json:"notice,omitempty"` // for the user, when the context or the budget cut the reply short
 	Backend      string  `json:"backend"`
+
+	Full        bool  `json:"context_full,omitempty"` // the context or the budget cut the reply short
+	LeastBudget int64 `json:"least_budget,omitempty"` // that would have let it go on, if it was the budget
 
 	PromptTokens       int `json:"prompt_tokens"`
 	ReusedPrefixTokens int `json:"reused_prefix_tokens"`

@@ -39,7 +39,7 @@ func load(ctx context.Context, request *wire.Load, progress func(generate.Progre
 	var memory guard.Memory
 	if request.Budget == 0 {
 		if memory, err = guard.ReadMemory(); err != nil {
-			return nil, fmt.Errorf("the available memory cannot be measured (%w): give --budget", err)
+			return nil, fmt.Errorf("the available memory cannot be measured (%w): set a budget (--budget)", err)
 		}
 		m.budget = memory.DefaultBudget()
 	}
@@ -92,7 +92,10 @@ func (m *model) baseline() int64 {
 }
 
 func (m *model) describe() *wire.Loaded {
-	loaded := &wire.Loaded{Name: m.request.Name, Backend: m.Backend(), Budget: m.budget, ContextTokens: m.ContextTokens()}
+	loaded := &wire.Loaded{
+		Name: m.request.Name, Backend: m.Backend(), Budget: m.budget,
+		ContextTokens: m.ContextTokens(), BudgetTokens: m.BudgetTokens(),
+	}
 	if slots, all := m.Slots(); all > 0 {
 		loaded.ResidentShare = new(float64(slots) / float64(all))
 	}

@@ -49,7 +49,8 @@ func RunIfAsked() {
 			done, err = json.Marshal(result)
 		}
 		if err != nil {
-			w.send(wire.Event{Error: err.Error()})
+			full, _ := errors.AsType[*generate.FullError](err)
+			w.send(wire.Event{Error: err.Error(), Full: full})
 		} else {
 			w.send(wire.Event{Done: done})
 		}
@@ -116,9 +117,25 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 	case command.Generate != nil && w.model != nil:
 		return w.model.generate(ctx, command.Generate, generate.Observer{
 			Text: func(delta string) { w.send(wire.Event{Text: delta}) }, Progress: w.report,
+			Thinking: func() { w.send(wire.Event{Thinking: true}) },
 		})
+	case command.Count != nil:
+		return w.count(ctx, command.Count)
 	}
 	return nil, errors.New("the worker did not understand its command: rebuild Sluice, so that its programs match")
+}
+
+func (w *worker) count(ctx context.Context, count *wire.Count) (int, error) {
+	if w.model != nil {
+		tokens, err := w.model.session.Tokenize(ctx, &count.Request)
+		return len(tokens), err
+	}
+	pack, err := storage.NewLibrary(count.Library).Open(count.Name)
+	if err != nil {
+		return 0, err
+	}
+	defer pack.Close()
+	return engine.CountTokens(pack, &count.Request)
 }
 
 func mlxOpener(mode wire.MLXMode) tensor.Opener {

@@ -39,6 +39,16 @@ func (c *Codec) NewContinuation(stops []string) *Reply {
 	return r
 }
 
+// OpensThinking reports whether a prompt ends with <think> and white space, so that its reply starts as reasoning.
+func (c *Codec) OpensThinking(prompt []int32) bool {
+	const tailTokens = 16 // enough for the tag and its line ends at a byte a token
+	var tail []byte
+	for _, token := range prompt[max(0, len(prompt)-tailTokens):] {
+		tail = append(tail, c.pieces.get(token)...)
+	}
+	return bytes.HasSuffix(bytes.TrimSpace(tail), []byte("<think>"))
+}
+
 // Push takes the next token and returns the text that is now certain. Special tokens and ids that the tokenizer lacks
 // give none. Once stopped is true it stays so, and nothing more is returned.
 func (r *Reply) Push(token int32) (delta string, stopped bool) {

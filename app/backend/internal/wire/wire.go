@@ -1,7 +1,7 @@
 // Package wire is what the backend and its worker process say to each other: one JSON value after another.
 //
 // Commands go to the worker's standard input, and events come back on descriptor 3, where no native library prints.
-// Every command but Cancel is answered by any number of Text and Progress events and then one Done or Error. The worker
+// Every command but Cancel is answered by any number of events that follow its work and then one Done or Error. The worker
 // exits when its input ends, so it never outlives its parent. Both ends are always of one build.
 package wire
 
@@ -25,14 +25,17 @@ type Command struct {
 	Import    *Import           `json:",omitempty"` // gives a storage.ImportResult
 	Load      *Load             `json:",omitempty"` // gives a Loaded; at most once for a worker
 	Generate  *generate.Request `json:",omitempty"` // gives a Generated
+	Count     *Count            `json:",omitempty"` // gives a number of tokens
 }
 
-// Event has exactly one field set.
+// Event has exactly one field set, but for Full.
 type Event struct {
-	Text     string             `json:",omitempty"`
-	Progress *generate.Progress `json:",omitempty"`
-	Done     json.RawMessage    `json:",omitempty"`
-	Error    string             `json:",omitempty"`
+	Text     string              `json:",omitempty"`
+	Progress *generate.Progress  `json:",omitempty"`
+	Thinking bool                `json:",omitempty"`
+	Done     json.RawMessage     `json:",omitempty"`
+	Error    string              `json:",omitempty"`
+	Full     *generate.FullError `json:",omitempty"` // beside Error, if that is what it is
 }
 
 // Machine is what the native libraries say of this machine.
@@ -70,12 +73,19 @@ type Load struct {
 	Policy        string
 }
 
+// Count asks how many tokens a request has. A worker with a model loaded counts with that one.
+type Count struct {
+	Library, Name string
+	Request       generate.Request
+}
+
 // Loaded describes the loaded model.
 type Loaded struct {
 	Name          string   `json:"name"`
 	Backend       string   `json:"backend"`
 	Budget        int64    `json:"budget"`
 	ContextTokens int      `json:"context_tokens"`
+	BudgetTokens  int      `json:"budget_tokens"`  // the longest context that the budget holds, at most ContextTokens
 	ResidentShare *float64 `json:"resident_share"` // of the experts; nil for a dense model
 	Notes         []string `json:"notes"`          // sentences for the user
 }

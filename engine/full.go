@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sort"
+
+	"sluice/engine/generate"
+	"sluice/engine/internal/chat"
+	"sluice/storage"
+)
+
+// textBytesPerToken is typical of prose and code. It stands in only where a text is not at hand, or cannot be counted.
+const textBytesPerToken = 4
+
+// textRoom is what a request's text takes of the budget. A short one fits in the headroom.
+func textRoom(textBytes int) int64 { return int64(textBytes) * bytesPerTextByte / mebibyte * mebibyte }
+
+// fresh describes a context that is read from its start.
+func (p *planner) fresh(tokens, textBytes int) need {
+	return need{context: (tokens + roomStep - 1) / roomStep * roomStep, pass: p.chunkTokens, other: textRoom(textBytes)}
+}
+
+// BudgetTokens returns the longest context that the budget holds with the fewest slots, at most [Model.ContextTokens].
+func (m *Model) BudgetTokens() int {
+	p := &m.memory
+	return sort.Search(m.decoder.Context, func(held int) bool {
+		return p.least(p.fresh(held+1, (held+1)*textBytesPerToken)).sum() > p.budget
+	})
+}
+
+// overContext refuses a prompt that no budget would hold.
+func (m *Model) overContext(tokens int) *generate.FullError {
+	return &generate.FullError{Tokens: tokens, Limit: m.BudgetTokens(), Message: fmt.Sprintf(
+		"the prompt has %d tokens, but %s reads at most %d: shorten it, or start a new conversation",
+		tokens, m.pack.Name, m.decoder.Context)}
+}
+
+// overBudget says what would hold a context that was refused. Another budget starts with no KV, so it must hold a whole pass.
+func (s *Session) overBudget(tokens int) *generate.FullError {
+	m := s.model
+	least := m.memory.least(s.need(tokens, m.memory.chunkTokens))
+	return &generate.FullError{
+		Tokens: tokens, Limit: min(m.BudgetTokens(), tokens-1), LeastBudget: least.Least(), Message: least.Error(),
+	}
+}
+
+// Tokenize returns the tokens of a request, after taking room for a long text from the slots, or failing that from the
+// KV. A text that even then has no room is refused with a [generate.FullError].
+func (s *Session) Tokenize(ctx context.Context, request *generate.Request) ([]int32, error) {
+	if s.textBytes = textRoom(request.TextBytes()); s.textBytes > 0 {
+		pass := 1
+		if s.pending != nil {
+			pass = len(s.pending.tokens)
+		}
+		err := s.makeRoom(ctx, s.room, pass)
+		if isOverBudget(err) {
+			s.reset()
+			err = s.makeRoom(ctx, 1, 1)
+		}
+		if isOverBudget(err) {
+			full := s.overBudget(request.TextBytes() / textBytesPerToken)
+			if full.Tokens > s.model.decoder.Context {
+				full.LeastBudget = 0
+			}
+			return nil, full
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return s.model.Tokenize(request)
+}
+
+func isOverBudget(err error) bool {
+	_, over := errors.AsType[*BudgetError](err)
+	return over
+}
+
+// CountTokens returns how many tokens a pack's model would read for a request. It loads no weights.
+func CountTokens(pack *storage.Pack, request *generate.Request) (int, error) {
+	codec, err := chat.Open(pack.ReadFile)
+	if err != nil {
+		return 0, err
+	}
+	defer codec.Close()
+	tokens, err := encode(codec, request)
+	return len(tokens), err
+}
+
+func encode(codec *chat.Codec, request *generate.Request) ([]int32, error) {
+	if len(request.Messages) == 0 {
+		return codec.EncodeText(request.Prompt)
+	}
+	messages := make([]chat.Message, len(request.Messages))
+	for i, message := range request.Messages {
+		messages[i] = chat.Message(message)
+	}
+	return codec.EncodeChat(messages)
+}
