@@ -35,4 +35,13 @@ jobs:
         run: brew update && brew install mlx-c
       - run: make build
       - run: build/bin/sluice doctor
+      - run: make install
+      - name: Run the installed command
+        run: ~/.local/bin/sluice doctor
+      - run: make uninstall
+      - uses: actions/upload-artifact@v4
+        with:
+          name: Sluice-${{ matrix.mlxc }}
+          path: build/bin/Sluice.dmg
+          if-no-files-found: error
       - run: make test
