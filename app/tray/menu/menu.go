@@ -1,0 +1,105 @@
+// Package menu is what sluice-app and sluice-tray say to each other, a JSON object a line: a [State] on the tray's
+// standard input whenever it changes, and a [Click] on its standard output for each choice. The tray quits when its
+// input ends. Both come from one build, so the lines carry no version.
+package menu
+
+import (
+	"bufio"
+	"encoding/json"
+	"io"
+	"iter"
+	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+)
+
+// State is all that the menu-bar item shows.
+type State struct {
+	Working       bool     `json:"working"`
+	ShortOfMemory bool     `json:"short_of_memory"`
+	Loaded        string   `json:"loaded"`
+	LoadedBytes   int64    `json:"loaded_bytes"` // 0 if it is not known
+	Models        []string `json:"models"`
+}
+
+// Action is what a menu entry asks for.
+type Action string
+
+// The actions.
+const (
+	OpenChat Action = "open-chat"
+	NewChat  Action = "new-chat"
+	Load     Action = "load"
+	Unload   Action = "unload"
+	Import   Action = "import"
+	Settings Action = "settings"
+	Quit     Action = "quit"
+)
+
+// Click is a choice from the menu.
+type Click struct {
+	Action Action `json:"action"`
+	Model  string `json:"model,omitempty"` // for Load
+}
+
+// Lines yields the messages in r until it ends. It skips other lines, since systray prints its complaints on standard
+// output.
+func Lines[T State | Click](r io.Reader) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		lines := bufio.NewReader(r)
+		for {
+			line, err := lines.ReadBytes('\n')
+			if err != nil {
+				return
+			}
+			var message T
+			if json.Unmarshal(line, &message) == nil && !yield(message) {
+				return
+			}
+		}
+	}
+}
+
+// Icon is "idle", "working" or "short". A shortage comes first, as it may need the user.
+func (s State) Icon() string {
+	switch {
+	case s.ShortOfMemory:
+		return "short"
+	case s.Working:
+		return "working"
+	}
+	return "idle"
+}
+
+// Status is the menu's line about the loaded model.
+func (s State) Status() string {
+	parts := []string{"No Model Loaded"}
+	if s.Loaded != "" {
+		parts[0] = Label(s.Loaded)
+		if s.LoadedBytes > 0 {
+			parts = append(parts, humanize.IBytes(uint64(s.LoadedBytes)))
+		}
+	}
+	if s.ShortOfMemory {
+		parts = append(parts, "short of memory")
+	}
+	return strings.Join(parts, " · ")
+}
+
+// labelEnd is how many characters of each end of a long name are shown. Names often differ only in their last few.
+const labelEnd = 24
+
+// Label fits a model's name on one line of a menu.
+func Label(name string) string {
+	label := []rune(name)
+	for i, r := range label {
+		if unicode.IsControl(r) {
+			label[i] = ' '
+		}
+	}
+	if len(label) > 2*labelEnd+1 {
+		return string(label[:labelEnd]) + "…" + string(label[len(label)-labelEnd:])
+	}
+	return string(label)
+}
