@@ -19,7 +19,6 @@ import (
 
 	"sluice/app/backend/internal/wire"
 	"sluice/engine/generate"
-	"sluice/storage"
 )
 
 // The engine's descriptions of a reply are the backend's too.
@@ -51,19 +50,24 @@ type Config struct {
 
 // Backend holds at most one model.
 type Backend struct {
-	config  Config
-	library *storage.Library
+	config Config
+	fits   sync.Map // a Fit for each loadRequest that has been measured
+
+	chats lazyHistory
 
 	closing context.Context // ends with Close, and cancels everything with it
 	close   context.CancelFunc
 
-	turn  chan struct{} // holds a value while someone uses the fields below
-	model *process
-	asked loadRequest // what model was loaded with
+	turn   chan struct{} // holds a value while someone uses the fields below
+	model  *process
+	asked  loadRequest // what model was loaded with
+	loaded *Loaded     // what it last said of itself
 
 	statusLock sync.Mutex // guards the fields below
 	status     Status
 	notices    []string
+	watched    *process // the model's worker, while it lives
+	division   wire.Division
 }
 
 // Status is what the backend is doing.
@@ -98,7 +102,6 @@ func Open(config Config) (*Backend, error) {
 		config.Worker = filepath.Join(filepath.Dir(self), "sluice")
 	}
 	b := &Backend{config: config, turn: make(chan struct{}, 1), status: Status{Activity: "idle"}}
-	b.library = storage.NewLibrary(b.libraryDir())
 	b.closing, b.close = context.WithCancel(context.Background())
 	return b, nil
 }
@@ -128,6 +131,7 @@ func (b *Backend) notify(sentence string) {
 // Close cancels whatever is running and unloads the model.
 func (b *Backend) Close() {
 	b.close()
+	b.closeHistory()
 	b.turn <- struct{}{}
 	b.unload()
 	<-b.turn

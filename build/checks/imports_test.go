@@ -15,9 +15,11 @@ import (
 
 // mayImport lists, for each part, the other parts that it may import. A package belongs to the longest that prefixes it.
 var mayImport = map[string][]string{
-	"app":                            {"app/backend", "frontend", "engine/generate"},
+	"app":                            {"app/backend", "app/tray/menu", "frontend", "engine/generate"},
 	"app/cli":                        {"app/backend", "app/backend/worker", "engine/generate"},
-	"app/backend":                    {"engine/generate", "engine/guard", "experts", "storage"}, // no model code
+	"app/tray":                       {"app/tray/menu"},
+	"app/tray/menu":                  {},
+	"app/backend":                    {"engine/generate", "engine/guard", "experts", "history", "storage"}, // no model code
 	"app/backend/worker":             {"app/backend", "app/backend/internal/selfcheck", "engine", "engine/generate", "engine/guard", "engine/tensor", "experts", "metal", "storage"},
 	"app/backend/internal/selfcheck": {"engine", "engine/tensor", "storage"},
 	"build":                          {"engine", "engine/generate", "storage"},
@@ -27,6 +29,7 @@ var mayImport = map[string][]string{
 	"engine/tensor":                  {"storage"},
 	"experts":                        {"storage"},
 	"frontend":                       {},
+	"history":                        {},
 	"metal":                          {"engine/tensor"},
 	"storage":                        {},
 }
@@ -64,6 +67,9 @@ func TestImportsRunOneWay(t *testing.T) {
 			imported, _ := strconv.Unquote(spec.Path.Value)
 			if strings.HasPrefix(imported, "github.com/wailsapp/") && part != "app" {
 				t.Errorf("%s imports Wails, which only the window may", name)
+			}
+			if strings.HasPrefix(imported, "github.com/getlantern/systray") && part != "app/tray" {
+				t.Errorf("%s imports systray, which cannot link beside Wails on macOS", name)
 			}
 			if ours, ok := strings.CutPrefix(imported, "sluice/"); ok && partOf(ours) != part && !slices.Contains(mayImport[part], partOf(ours)) {
 				t.Errorf("%s, of %s, imports %s", name, part, imported)

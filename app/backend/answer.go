@@ -1,0 +1,202 @@
+package backend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"sluice/app/backend/internal/wire"
+	"sluice/engine/generate"
+	"sluice/history"
+)
+
+// saveInterval, with the time that a save takes, is the most of a reply that a kill can lose.
+const saveInterval = 400 * time.Millisecond
+
+var errModelReplaced = errors.New("another model was loaded in place of this conversation's: try again")
+
+// AnswerOptions say how to run a conversation's model.
+type AnswerOptions struct {
+	Load LoadOptions
+	// Request has no text. Its sampling and token limit, where set, override the conversation's.
+	Request Request
+}
+
+// ReplyObserver follows a reply. Any function may be nil.
+type ReplyObserver struct {
+	Text, Reasoning func(delta string) // which add up to the turn's Content and Reasoning
+	Raw             func(delta string) // both as the model wrote them, with their tags
+	Progress        func(Progress)     // loading, then reading
+}
+
+// Answer writes the reply that [Backend.Ask] began, loading its model if need be, and saves it as it streams.
+//
+// A failure, a full context and a cancel are in the turn's status. The error is for the history itself, and may come
+// with a turn that could not be saved. The result is nil if the reply failed or its prompt did not fit.
+func (b *Backend) Answer(ctx context.Context, replyID string, options AnswerOptions, o ReplyObserver) (*Turn, *Result, error) {
+	b.chats.answering.RLock()
+	defer b.chats.answering.RUnlock()
+	store, saving := b.history(), context.WithoutCancel(ctx)
+	thread, err := store.Begin(saving, replyID)
+	if err != nil {
+		return nil, nil, err
+	}
+	last := len(thread.Turns) - 1
+	a := &answer{Backend: b, options: options, conversation: thread.Conversation, earlier: thread.Turns[:last], turn: thread.Turns[last]}
+	a.conversation.Model = a.turn.Model
+
+	var d draft
+	stopSaving := d.keepSaved(func(content, reasoning string) error { return store.Save(saving, replyID, content, reasoning) })
+	split := splitter{text: d.appender(&d.content, o.Text), reasoning: d.appender(&d.reasoning, o.Reasoning)}
+	result, err := a.run(ctx, Observer{Progress: o.Progress, Thinking: split.opened, Text: func(delta string) {
+		if split.push(delta); o.Raw != nil {
+			o.Raw(delta)
+		}
+	}})
+	split.flush()
+	stopSaving()
+
+	a.turn.Content, a.turn.Reasoning = d.content.String(), d.reasoning.String()
+	if errors.Is(err, context.Canceled) {
+		result, err = &Result{FinishReason: generate.FinishCancelled, TokenIDs: []int32{}}, nil
+	}
+	a.conclude(result, err)
+	return &a.turn, result, store.Finish(saving, a.turn)
+}
+
+// answer is one reply being written.
+type answer struct {
+	*Backend
+	options      AnswerOptions
+	conversation Conversation
+	earlier      []Turn
+	turn         Turn
+	omitted      int
+}
+
+func (a *answer) run(ctx context.Context, observer Observer) (*Result, error) {
+	const attempts = 5 // each lost only to a load that someone else asked for meanwhile
+	for range attempts {
+		loaded, err := a.Load(ctx, a.conversation.Model, a.options.Load, observer.Progress)
+		if err != nil {
+			return nil, err
+		}
+		result, err := a.generateWithin(ctx, loaded.Name, loaded.BudgetTokens, observer)
+		// A long text takes room of its own, so the limit can prove lower than it was said to be.
+		if full, ok := errors.AsType[*FullError](err); ok && a.conversation.DropOldest && a.omitted < len(a.earlier)-1 {
+			result, err = a.generateWithin(ctx, loaded.Name, min(full.Limit, full.Tokens), observer)
+		}
+		if !errors.Is(err, errModelReplaced) {
+			return result, err
+		}
+	}
+	return nil, errModelReplaced
+}
+
+func (a *answer) generateWithin(ctx context.Context, model string, limit int, observer Observer) (result *Result, err error) {
+	c, request := a.conversation, a.options.Request
+	request.Sampling, request.MaxTokens = request.Or(generate.Sampling(c.Sampling)), cmp.Or(request.MaxTokens, c.MaxTokens)
+	if c.DropOldest {
+		if a.omitted, err = a.turnsToOmit(ctx, c, a.earlier, request.MaxTokens, limit); err != nil {
+			return nil, err
+		}
+	}
+	request.Messages = messagesOf(c.System, a.earlier[a.omitted:])
+	if request.TextBytes() > generate.MaxTextBytes {
+		const bytesPerToken = 4
+		return nil, &FullError{Tokens: request.TextBytes() / bytesPerToken, Limit: limit, Message: fmt.Sprintf(
+			"the conversation has more than the %d MiB of text that a prompt may have: start a new one", generate.MaxTextBytes>>20)}
+	}
+	return a.generateWith(ctx, model, request, observer)
+}
+
+// generateWith is like [Backend.Generate], but refuses unless the loaded model is the one that is named.
+func (b *Backend) generateWith(ctx context.Context, model string, request Request, observer Observer) (*Result, error) {
+	if err := request.Validate(); err != nil {
+		return nil, err
+	}
+	var generated wire.Generated
+	err := b.inTurn(ctx, "generating", func(ctx context.Context) error {
+		if b.model == nil || b.asked.name != model {
+			return errModelReplaced
+		}
+		err := b.model.call(ctx, wire.Command{Generate: &request}, observer, &generated)
+		if b.model.dead {
+			b.unload()
+		} else if err == nil {
+			generated.Loaded.Notes = b.Status().Loaded.Notes
+			b.changeStatus(func(s *Status) { s.Loaded = generated.Loaded })
+		}
+		return err
+	})
+	return generated.Result, err
+}
+
+// conclude gives the turn its status and figures.
+func (a *answer) conclude(result *Result, err error) {
+	t := &a.turn
+	if full, ok := errors.AsType[*FullError](err); ok {
+		t.Status, t.Error = history.Full, full.Message
+		t.Figures = &Figures{PromptTokens: full.Tokens, Omitted: a.omitted, Full: true, LeastBudget: full.LeastBudget}
+		return
+	}
+	if err != nil {
+		t.Status, t.Error = history.Failed, err.Error()
+		return
+	}
+	if t.Status = history.Finished; result.FinishReason == generate.FinishCancelled {
+		t.Status = history.Stopped
+	}
+	if result.PromptTokens > 0 {
+		t.Figures = &Figures{
+			PromptTokens: result.PromptTokens, ReplyTokens: len(result.TokenIDs), Omitted: a.omitted,
+			DecodeTPS: result.DecodeTPS, TTFTMillis: result.TTFTMillis, CacheHitRate: result.CacheHitRate,
+			Notice: result.Notice, Full: result.Full, LeastBudget: result.LeastBudget,
+		}
+	}
+}
+
+// draft is the text of a reply so far.
+type draft struct {
+	lock               sync.Mutex
+	content, reasoning strings.Builder
+}
+
+func (d *draft) appender(part *strings.Builder, show func(string)) func(string) {
+	return func(delta string) {
+		d.lock.Lock()
+		part.WriteString(delta)
+		d.lock.Unlock()
+		if show != nil {
+			show(delta)
+		}
+	}
+}
+
+// keepSaved saves the draft by the clock, so that neither stalled tokens nor a slow observer can hold text back, nor a
+// slow disk the tokens. A save that fails is made good by the next.
+func (d *draft) keepSaved(save func(content, reasoning string) error) (stop func()) {
+	stopped := make(chan struct{})
+	var saver sync.WaitGroup
+	saver.Go(func() {
+		ticks, saved := time.Tick(saveInterval), 0
+		for {
+			select {
+			case <-stopped:
+				return
+			case <-ticks:
+			}
+			d.lock.Lock()
+			content, reasoning := d.content.String(), d.reasoning.String()
+			d.lock.Unlock()
+			if size := len(content) + len(reasoning); size > saved && save(content, reasoning) == nil {
+				saved = size
+			}
+		}
+	})
+	return func() { close(stopped); saver.Wait() }
+}
