@@ -18,6 +18,8 @@ const (
 	leastContext = 512
 	// leastSlots lets a layer read one expert while it runs another.
 	leastSlots = 2
+	// everySlot is more slots than any layer has experts.
+	everySlot = 1 << 30
 	// maxPassTokens is where a longer pass no longer saves reading that would be noticed beside its computing.
 	maxPassTokens = 16384
 
@@ -144,7 +146,7 @@ func (p *planner) slotsFor(n need) ([]int, error) {
 func (p *planner) passTokens(n need, unread int) int {
 	n.pass = min(unread, p.chunkTokens)
 	room := p.room(n)
-	all := p.slotBytes(p.evenSlots(cmp.Or(p.fixedSlots, 1<<30)))
+	all := p.slotBytes(p.evenSlots(cmp.Or(p.fixedSlots, everySlot)))
 	streams := slices.ContainsFunc(p.layout.pack.Experts, func(layer storage.ExpertLayer) bool {
 		return room < all || p.fixedSlots != 0 && p.fixedSlots < len(layer.Checksums)
 	})

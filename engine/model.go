@@ -38,6 +38,8 @@ type Options struct {
 	Footprint func() int64
 	// Progress follows the loading, in bytes. It may be nil.
 	Progress func(generate.Progress)
+	// Divided follows the division of the budget, from loading on. It may be nil.
+	Divided func(Division)
 
 	source experts.Source // the pack, unless a test stands in
 }
@@ -51,6 +53,7 @@ type Model struct {
 	cache    *experts.Cache
 	routed   []*routedLayer // by block; nil for a dense one
 	memory   planner
+	divided  func(Division)
 	sessions map[*Session]struct{}
 }
 
@@ -80,7 +83,7 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{sessions: map[*Session]struct{}{}}
+	m := &Model{sessions: map[*Session]struct{}{}, divided: options.Divided}
 	if m.layout, err = readLayout(pack); err != nil {
 		return nil, err
 	}
@@ -111,7 +114,7 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 
 func (m *Model) load(ctx context.Context, options Options) error {
 	m.memory = newPlanner(m.layout, m.backend, options)
-	slots, err := m.memory.slotsFor(need{context: leastContext, pass: m.backend.ChunkTokens()})
+	slots, err := m.memory.slotsFor(m.memory.fresh(leastContext, 0))
 	if err != nil {
 		return err
 	}
@@ -120,6 +123,7 @@ func (m *Model) load(ctx context.Context, options Options) error {
 		if progress.Done += bytes; options.Progress != nil {
 			options.Progress(progress)
 		}
+		m.reportDivision(min(progress.Done, m.memory.dense))
 	}
 	for _, weights := range m.decoder.AllWeights() {
 		if err := errors.Join(ctx.Err(), weights.Load(m.backend, m.pack, m.dense)); err != nil {

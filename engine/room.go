@@ -32,6 +32,7 @@ func (s *Session) makeRoom(ctx context.Context, tokens, pass int) error {
 	if err != nil {
 		return err
 	}
+	defer m.reportDivision(m.memory.dense)
 	resize := func(when func(now, wanted int) bool) error {
 		for i, stored := range m.pack.Experts {
 			if layer := m.routed[stored.Layer].slots; when(layer.Slots(), wanted[i]) {

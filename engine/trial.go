@@ -22,19 +22,8 @@ func Trial(ctx context.Context, pack *storage.Pack, backend tensor.Opener) error
 		return err
 	}
 	defer m.Close()
-	if size := m.codec.Size(); size > m.decoder.Vocab {
-		return fmt.Errorf("tokenizer.json has %d tokens, but config.json has a vocab_size of %d: "+
-			"put the model's own tokenizer.json in its folder", size, m.decoder.Vocab)
-	}
-	tokens, err := m.Tokenize(&generate.Request{Messages: []generate.Message{{Role: "user", Content: "Hello."}}})
-	if errors.Is(err, chat.ErrNoTemplate) {
-		tokens, err = m.Tokenize(&generate.Request{Prompt: "Hello."})
-	}
+	tokens, err := m.trialPrompt()
 	if err != nil {
-		return err
-	}
-	tokens = tokens[max(0, len(tokens)-trialTokens):]
-	if err := m.checkTokens(tokens); err != nil {
 		return err
 	}
 
@@ -57,6 +46,23 @@ func Trial(ctx context.Context, pack *storage.Pack, backend tensor.Opener) error
 		return err
 	}
 	return s.finishPass(p, true)
+}
+
+// trialPrompt checks the tokenizer and the template, and returns the last tokens of a chat.
+func (m *Model) trialPrompt() ([]int32, error) {
+	if size := m.codec.Size(); size > m.decoder.Vocab {
+		return nil, fmt.Errorf("tokenizer.json has %d tokens, but config.json has a vocab_size of %d: "+
+			"put the model's own tokenizer.json in its folder", size, m.decoder.Vocab)
+	}
+	tokens, err := m.Tokenize(&generate.Request{Messages: []generate.Message{{Role: "user", Content: "Hello."}}})
+	if errors.Is(err, chat.ErrNoTemplate) {
+		tokens, err = m.Tokenize(&generate.Request{Prompt: "Hello."})
+	}
+	if err != nil {
+		return nil, err
+	}
+	tokens = tokens[max(0, len(tokens)-min(trialTokens, m.decoder.Context)):]
+	return tokens, m.checkTokens(tokens)
 }
 
 // tryLayer loads a pass's next layer, runs it and frees it.

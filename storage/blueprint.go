@@ -8,6 +8,17 @@ type Blueprint struct {
 	Experts   []ExpertSpec
 }
 
+// Parameters returns the number of weights.
+func (b *Blueprint) Parameters() (total int64) {
+	for _, spec := range b.Dense {
+		total += int64(spec.Rows) * int64(spec.Cols)
+	}
+	for _, spec := range b.Experts {
+		total += 3 * int64(spec.Count) * int64(spec.Hidden) * int64(spec.Width)
+	}
+	return total
+}
+
 // Role says how import may store a dense weight that arrives unquantized.
 type Role int
 

@@ -1,14 +1,16 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
 	"sluice/storage/internal/checkpoint"
+	"sluice/storage/internal/hub"
 )
 
 // ImportOptions says how to import a model. Only Describe is required.
@@ -18,6 +20,8 @@ type ImportOptions struct {
 	// Quantize is "", "4", "8" or "none". "" and "4" give 4-bit experts and 8-bit projections; in a model without
 	// experts "4" applies to the projections. A quantized source is copied bit for bit, and must agree.
 	Quantize string
+	// ResumeFolder keeps what a cancelled or killed import of a folder has converted, as is always done for a download.
+	ResumeFolder bool
 	// Describe lists the weights that a normalised config.json calls for, or refuses the model.
 	Describe func(config []byte) (*Blueprint, error)
 	// Trial runs the finished pack before it enters the library. Import closes the pack afterwards.
@@ -38,83 +42,95 @@ type ImportResult struct {
 // has converted, out of sight, and the same call goes on from there.
 func (l *Library) Import(ctx context.Context, source string, o ImportOptions) (*ImportResult, error) {
 	result, err := l.importModel(ctx, source, o)
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return nil, fmt.Errorf("cannot import %s: the disk is full, so free some space and try again: %w", source, err)
+	return result, explainImport(source, err)
+}
+
+func explainImport(source string, err error) error {
+	switch _, complete := errors.AsType[notAModel](err); {
+	case err == nil || complete:
+		return err
+	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
+		return fmt.Errorf("cannot import %s: the disk is full, so free some space and try again: %w", source, err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot import %s: %w", source, err)
-	}
-	return result, nil
+	return fmt.Errorf("cannot import %s: %w", source, err)
 }
 
 func (l *Library) importModel(ctx context.Context, source string, o ImportOptions) (*ImportResult, error) {
-	if err := checkQuantizeOption(o.Quantize); err != nil {
-		return nil, err
-	}
-	settings := l.hubSettings()
-	from, err := locate(source, settings)
+	job, err := l.newJob(source, o)
 	if err != nil {
 		return nil, err
 	}
-	name := cmp.Or(o.Name, from.defaultName())
-	if err := l.checkNewName(name); err != nil {
+	if err := l.CheckName(job.name); err != nil {
 		return nil, err
 	}
-	startMeter(o.Progress, "reading", 0)
-	job := &importJob{options: o}
-	if err := job.open(ctx, from, settings); err != nil {
+	if err := job.read(ctx); err != nil {
 		return nil, err
 	}
-	if err := job.plan(ctx); err != nil {
-		return nil, err
-	}
-	job.layout.manifest.Source = from.label
 
 	l.sweep()
-	stage, err := l.claimStaging(name)
+	stage, err := l.claimStaging(job.name)
 	if err != nil {
 		return nil, err
 	}
 	defer stage.release()
-	if err := l.checkNewName(name); err != nil { // another import may have ended meanwhile
+	if err := l.CheckName(job.name); err != nil { // another import may have ended meanwhile
 		return nil, err
 	}
 	err = job.build(ctx, stage)
-	if errors.Is(err, errNotFinite) { // no later attempt could do better
+	// No later attempt could do better with a bad weight, and a folder is kept only for someone who means to go on.
+	if errors.Is(err, errNotFinite) || err != nil && !job.downloads && ctx.Err() == nil && job.revision != "" {
 		err = errors.Join(err, stage.empty())
 	}
 	if err != nil && stage.resumable() {
-		return nil, fmt.Errorf("%w\nThe download so far is kept: import again to resume, or run `sluice remove %s`",
-			err, name)
+		return nil, fmt.Errorf("%w\nWhat is done so far is kept: import again to resume, or discard it (`sluice remove %s`)",
+			err, job.name)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &ImportResult{Name: name, Bytes: job.layout.manifest.bytes(), Notes: job.notes}, nil
+	return &ImportResult{Name: job.name, Bytes: job.layout.manifest.bytes(), Notes: job.notes}, nil
 }
 
-func (l *Library) checkNewName(name string) error {
-	if !validName(name) {
-		return fmt.Errorf("%q cannot name a model: give --name up to %d letters, digits and . _ + -, "+
-			"starting with a letter or digit", name, maxNameBytes)
-	}
-	if l.holds(name) {
-		return fmt.Errorf("model %q is %w: choose another name with --name, or run `sluice remove %s` first",
+// CheckName refuses a name that a pack, or anything else in the library's folder, has already.
+func (l *Library) CheckName(name string) error {
+	if l.Holds(name) {
+		return fmt.Errorf("model %q is %w: choose another name (--name), or remove that model first (`sluice remove %s`)",
 			name, ErrExists, name)
+	}
+	if _, err := os.Lstat(filepath.Join(l.dir, name)); err == nil {
+		return l.inTheWay(name)
 	}
 	return nil
 }
 
-// importJob is the state of one import, filled in by open, then plan, then build.
-type importJob struct {
-	options ImportOptions
-	notes   []string
+func (l *Library) inTheWay(name string) error {
+	return fmt.Errorf("%s exists and is not Sluice's: choose another name (--name) or another folder", filepath.Join(l.dir, name))
+}
 
-	source   checkpoint.Source
-	revision string // the repository and commit of a download; empty if the source is on disk
+// importJob is the state of one import, filled in by newJob, then read, then build.
+type importJob struct {
+	options  ImportOptions
+	settings hub.Settings
+	from     origin
+	name     string
+	notes    []string
+
+	source    checkpoint.Source
+	downloads bool
+	revision  string // changes whenever the source's weights do; empty if the import cannot be resumed
 
 	layout    *layout
 	documents map[string][]byte
+	quantized bool // the source is
+}
+
+// read works out the whole pack from the source's headers and small files.
+func (j *importJob) read(ctx context.Context) error {
+	startMeter(j.options.Progress, "reading", 0)
+	if err := j.open(ctx); err != nil {
+		return err
+	}
+	return j.plan(ctx)
 }
 
 func (j *importJob) note(format string, args ...any) {
@@ -157,6 +173,10 @@ func (j *importJob) plan(ctx context.Context) error {
 	}
 	if j.layout, err = layOut(blueprint, weights, recipe); err != nil {
 		return err
+	}
+	j.layout.manifest.Source, j.quantized = j.from.label, weights.commonestBits() != 0
+	if folder, onDisk := j.source.(*checkpoint.Folder); onDisk && j.options.ResumeFolder {
+		j.revision = folder.Revision(shards)
 	}
 	if err := j.readDocuments(ctx, config); err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 	"sluice/storage/internal/uncached"
 )
 
-// A journal lists the pieces of a download that have been written:
+// A journal lists the pieces of an import that have been written:
 //
 //	| fingerprint, 32 bytes | entry | entry | ...
 //	entry: | index of the piece, uint32 | checksums of its outputs, 3 x uint32 |     little-endian

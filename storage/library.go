@@ -25,7 +25,8 @@ var (
 
 // Library is a folder with one folder a pack. It is safe for concurrent use, by several processes too.
 type Library struct {
-	dir string
+	dir    string
+	chosen bool // see [ChosenLibrary]
 
 	// Tests replace these.
 	beforeWrite func(step string) error
@@ -39,6 +40,9 @@ type Entry struct {
 	Manifest *Manifest // nil if Err is set, and for an unfinished import
 	Bytes    int64
 	Err      error // why the pack cannot be opened
+
+	// Source and Quantize resume an unfinished import. Source is empty if it cannot be resumed.
+	Source, Quantize string
 }
 
 // NewLibrary returns the library in dir, which the first import creates.
@@ -53,7 +57,7 @@ func NewLibrary(dir string) *Library {
 
 // Open opens a pack, after checking its manifest and the sizes of its files.
 func (l *Library) Open(name string) (*Pack, error) {
-	if !l.holds(name) {
+	if !l.Holds(name) {
 		return nil, l.notFound(name)
 	}
 	return openPack(filepath.Join(l.dir, name))
@@ -61,7 +65,7 @@ func (l *Library) Open(name string) (*Pack, error) {
 
 // List returns the packs in order of name, damaged ones included.
 func (l *Library) List() ([]Entry, error) {
-	names, err := l.names("")
+	names, err := l.Names()
 	var entries []Entry
 	for _, name := range names {
 		entry, dir := Entry{Name: name}, filepath.Join(l.dir, name)
@@ -77,27 +81,27 @@ func (l *Library) List() ([]Entry, error) {
 
 // Unfinished returns what interrupted imports have left on disk. Imports that are running now are left out.
 func (l *Library) Unfinished() ([]Entry, error) {
-	names, err := l.names(stagingPrefix)
+	names, err := l.stagingNames()
 	var entries []Entry
 	for _, name := range names {
 		if lock, err := tryLock(l.stagingDir(name)); err == nil {
-			entries = append(entries, Entry{Name: name, Bytes: diskUsage(l.stagingDir(name))})
+			request := (&staging{library: l, name: name}).readRequest()
+			entries = append(entries, Entry{
+				Name: name, Bytes: diskUsage(l.stagingDir(name)), Source: request.Source, Quantize: request.Quantize,
+			})
 			lock.Close()
 		}
 	}
 	return entries, err
 }
 
-// Remove deletes a pack, however damaged, and any unfinished import of that name.
+// Remove deletes a pack, however damaged, and any unfinished import of that name. It deletes no other folder.
 // A process that has the pack open can go on reading its weights.
 func (l *Library) Remove(name string) error {
-	if !validName(name) {
-		return l.notFound(name)
-	}
-	unfinished, err := l.discardStaging(name)
+	unfinished, err := l.Discard(name)
 	switch {
 	case err != nil:
-	case l.holds(name):
+	case l.Holds(name):
 		err = l.retire(name)
 	case !unfinished:
 		return l.notFound(name)
@@ -126,23 +130,38 @@ func (l *Library) retire(name string) error {
 	return errors.Join(syncDir(l.dir), os.RemoveAll(l.stagingDir(name)))
 }
 
-func (l *Library) holds(name string) bool {
+// Holds reports whether the library has a pack of this name. In a folder that is not chosen, a link that leads nowhere
+// and a folder that cannot be read count too, so that their trouble is reported.
+func (l *Library) Holds(name string) bool {
 	if !validName(name) {
 		return false
 	}
-	info, err := os.Lstat(filepath.Join(l.dir, name))
-	return err == nil && !info.Mode().IsRegular()
+	dir := filepath.Join(l.dir, name)
+	info, err := os.Lstat(dir)
+	if err != nil || info.Mode().IsRegular() {
+		return false
+	}
+	if isPack(dir) {
+		return true
+	}
+	_, err = os.ReadDir(dir)
+	return !l.chosen && (errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist))
 }
 
-// names returns the valid names that follow prefix among the library's folders.
-func (l *Library) names(prefix string) ([]string, error) {
+// Names returns the names of the packs, in order.
+func (l *Library) Names() ([]string, error) { return l.names("", l.Holds) }
+
+func (l *Library) stagingNames() ([]string, error) { return l.names(stagingPrefix, l.isStaging) }
+
+// names returns the valid names that follow prefix in the library's folder, if they are wanted.
+func (l *Library) names(prefix string, wanted func(name string) bool) ([]string, error) {
 	entries, err := os.ReadDir(l.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("cannot read the model library: %w", err)
+		return nil, fmt.Errorf("the library's folder cannot be read (%w): check its disk and its permissions", err)
 	}
 	var names []string
 	for _, entry := range entries {
-		if name, ok := strings.CutPrefix(entry.Name(), prefix); ok && validName(name) && !entry.Type().IsRegular() {
+		if name, ok := strings.CutPrefix(entry.Name(), prefix); ok && validName(name) && wanted(name) {
 			names = append(names, name)
 		}
 	}
@@ -150,12 +169,17 @@ func (l *Library) names(prefix string) ([]string, error) {
 }
 
 func (l *Library) notFound(name string) error {
-	names, err := l.names("")
-	switch {
-	case err != nil:
+	names, err := l.Names()
+	if err != nil {
 		return err
-	case len(names) == 0:
-		return fmt.Errorf("model %q is %w, which is empty: add one with `sluice import`", name, ErrNotFound)
+	}
+	return NotFound(name, names)
+}
+
+// NotFound returns the [ErrNotFound] of a library that has these names.
+func NotFound(name string, names []string) error {
+	if len(names) == 0 {
+		return fmt.Errorf("model %q is %w, which is empty: import one (`sluice import`)", name, ErrNotFound)
 	}
 	return fmt.Errorf("model %q is %w, which has: %s", name, ErrNotFound, strings.Join(names, ", "))
 }
@@ -190,13 +214,15 @@ func diskUsage(dir string) int64 {
 	return total
 }
 
+const unknownFreeBytes = math.MaxInt64 / 2
+
 func freeBytes(dir string) (uint64, error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
 	if stat.Blocks == 0 { // a file system that does not say, as some network ones
-		return math.MaxInt64, nil
+		return unknownFreeBytes, nil
 	}
 	return stat.Bavail * uint64(stat.Bsize), nil
 }

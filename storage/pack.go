@@ -34,6 +34,8 @@ type Pack struct {
 	experts map[int]expertRecords
 	reader  uncached.Reader
 
+	documents map[string][]byte // of a preview, which has no folder
+
 	closing sync.RWMutex     // reads share it, so that no descriptor is closed under one
 	files   []*uncached.File // as in weightFiles; nil once closed
 }
@@ -57,7 +59,7 @@ func (e expertRecords) record(expert int) record {
 }
 
 func corrupt(model string, cause error) error {
-	return fmt.Errorf("model %q is %w (%w): run `sluice remove %s`, then import it again", model, ErrCorrupt, cause, model)
+	return fmt.Errorf("model %q is %w (%w): remove it (`sluice remove %s`), then import it again", model, ErrCorrupt, cause, model)
 }
 
 // inspectPack reads a pack's manifest and checks that every file is there at its full size.
@@ -151,10 +153,13 @@ func (p *Pack) Close() error {
 	for _, file := range p.files {
 		err = errors.Join(err, file.Close())
 	}
-	p.files = nil
+	p.files, p.documents = nil, nil
 	p.reader.Release()
 	return err
 }
+
+// Reachable reports whether the open files can still be read. They cannot once their disk was unplugged, even if it is back.
+func (p *Pack) Reachable() bool { return p.readAt(0, 0, [][]byte{make([]byte, 1)}) == nil }
 
 // Bytes returns the size of the pack's weights, config, tokenizer and template.
 func (p *Pack) Bytes() int64 { return p.bytes() }
@@ -174,6 +179,14 @@ func (p *Pack) ReadFile(name string) ([]byte, error) {
 }
 
 func (p *Pack) readFile(file File) ([]byte, error) {
+	if p.Dir == "" {
+		p.closing.RLock()
+		defer p.closing.RUnlock()
+		if p.documents == nil {
+			return nil, fs.ErrClosed
+		}
+		return slices.Clone(p.documents[file.Name]), nil
+	}
 	data, err := readAtMost(filepath.Join(p.Dir, file.Name), file.Size)
 	if err == nil && checksum(data) != file.Checksum {
 		return nil, errChecksum

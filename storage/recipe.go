@@ -23,7 +23,7 @@ func chooseRecipe(option string, weights *modelWeights) (recipe, error) {
 	if bits := weights.commonestBits(); bits != 0 {
 		if option != "" && option != strconv.Itoa(bits) {
 			return recipe{}, fmt.Errorf("the model is already quantized to %d bits and is copied as it is, "+
-				"so --quantize %s cannot apply: leave the option out, or import the unquantized release", bits, option)
+				"so the quantization %q cannot apply: leave that choice (--quantize) out, or import the unquantized release", bits, option)
 		}
 		return recipe{}, nil
 	}

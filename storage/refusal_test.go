@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"path/filepath"
 	"strings"
@@ -98,7 +99,7 @@ func TestBadCheckpointsAreRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			library := testLibrary(t)
 			_, err := tryImport(t, library, c.files.writeTo(t, filepath.Join(t.TempDir(), "m")), ImportOptions{})
-			wantError(t, errors.Unwrap(err), c.want...) // unwrapped, so that the folder's path cannot match
+			wantError(t, cmp.Or(errors.Unwrap(err), err), c.want...) // unwrapped, so that the folder's path cannot match
 			if tree := readTree(t, library.dir); len(tree) > 0 {
 				t.Errorf("%d files were left", len(tree))
 			}

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,10 +24,18 @@ type origin struct {
 
 func (o origin) defaultName() string { return defaultName(path.Base(o.label)) }
 
+// source returns a text that locate reads back.
+func (o origin) source() string {
+	if o.dir != "" {
+		return o.dir
+	}
+	return o.ref.String()
+}
+
 // locate makes sense of what the user typed, without using the network. A path that exists beats a repository.
 func locate(source string, settings hub.Settings) (origin, error) {
 	if strings.TrimSpace(source) == "" {
-		return origin{}, errors.New("the source is empty: give a folder, owner/repo or its URL")
+		return origin{}, notAModel("the source is empty: give a folder, owner/repo or its URL")
 	}
 	if source == "~" || strings.HasPrefix(source, "~/") {
 		home, err := os.UserHomeDir()
@@ -40,11 +49,11 @@ func locate(source string, settings hub.Settings) (origin, error) {
 		return locateOnDisk(source, info)
 	}
 	if errors.Is(err, fs.ErrPermission) {
-		return origin{}, err
+		return origin{}, fmt.Errorf("%w: allow Sluice to read it", err)
 	}
 	ref, err := hub.ParseRef(strings.TrimSpace(source), settings.Endpoint)
 	if errors.Is(err, hub.ErrNotRef) {
-		return origin{}, errors.New("there is no such file or folder: give a model's folder, owner/repo or its URL")
+		return origin{}, notAModelf("there is no such file or folder as %s: give a model's folder, owner/repo or its URL", source)
 	}
 	return origin{ref: ref, label: ref.Repo}, err
 }
@@ -56,21 +65,20 @@ func locateOnDisk(source string, info fs.FileInfo) (origin, error) {
 	}
 	if !info.IsDir() {
 		dir = filepath.Dir(dir)
-		if _, err := os.Stat(filepath.Join(dir, checkpoint.Config.Name)); err != nil || filepath.Ext(source) == ".gguf" {
-			if err := checkpoint.RefuseFormat(info.Name()); err != nil {
-				return origin{}, err
-			}
+		if err := refuseFile(dir, info); err != nil {
+			return origin{}, err
 		}
 	}
 	dir, repo, err := hub.ResolveCacheFolder(dir)
-	if repo == "" {
-		return origin{dir: dir, label: filepath.Base(dir)}, err
+	if err != nil {
+		return origin{}, err
 	}
-	return origin{dir: dir, label: repo}, err
+	return origin{dir: dir, label: cmp.Or(repo, filepath.Base(dir))}, refuseFolder(dir)
 }
 
 // open lists the checkpoint's files. For a repository that cannot be asked, a complete cached snapshot will do.
-func (j *importJob) open(ctx context.Context, from origin, settings hub.Settings) (err error) {
+func (j *importJob) open(ctx context.Context) (err error) {
+	from, settings := j.from, j.settings
 	if from.dir != "" {
 		j.source, err = checkpoint.OpenFolder(from.dir)
 		return err
@@ -83,7 +91,7 @@ func (j *importJob) open(ctx context.Context, from origin, settings hub.Settings
 	repo, err := client.Open(ctx, from.ref)
 	switch {
 	case err == nil:
-		j.source, j.revision = repo, from.ref.Repo+"@"+repo.Commit
+		j.source, j.downloads, j.revision = repo, true, from.ref.Repo+"@"+repo.Commit
 	case errors.Is(err, hub.ErrUnreachable) && cached != nil:
 		j.source = cached
 		j.note("The hub was not reached, so the copy in the Hugging Face cache was imported.")

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -14,13 +15,15 @@ import (
 //
 //	.unfinished-NAME/          locked by whoever works in it or deletes it
 //	    NAME/                  the pack, which one rename publishes
-//	    .journal               of a download only
+//	    .journal               of an import that can be resumed
+//	    .request.json          what resumes it
 //
 // The lock is on the folder itself, so it leaves no file behind, and it ends with its process. An unlocked folder
 // that lacks the pack or the journal cannot be resumed, and any import may delete it.
 const (
 	stagingPrefix = ".unfinished-"
 	journalFile   = ".journal"
+	requestFile   = ".request.json"
 )
 
 var errBusy = errors.New("another Sluice is importing or removing a model of that name: wait for it, or stop it")
@@ -74,11 +77,25 @@ func (l *Library) claimStaging(name string) (*staging, error) {
 	if err := l.beforeWrite("create staging"); err != nil {
 		return nil, err
 	}
-	for {
-		if err := os.MkdirAll(l.stagingDir(name), 0o755); err != nil {
+	create := os.MkdirAll
+	if l.chosen { // whose disk may have gone since it was last seen
+		if err := l.Available(); err != nil {
 			return nil, err
 		}
+		create = os.Mkdir
+	}
+	for {
+		if err := create(l.stagingDir(name), 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+			return nil, err
+		}
+		if _, err := os.Stat(l.stagingDir(name)); err != nil && isLink(l.stagingDir(name)) {
+			return nil, l.inTheWay(stagingPrefix + name)
+		}
 		lock, err := waitForLock(l.stagingDir(name))
+		if err == nil && !l.isStaging(name) {
+			lock.Close()
+			return nil, l.inTheWay(stagingPrefix + name)
+		}
 		if err == nil {
 			return &staging{library: l, name: name, lock: lock}, nil
 		}
@@ -88,8 +105,16 @@ func (l *Library) claimStaging(name string) (*staging, error) {
 	}
 }
 
-// discardStaging deletes the staging folder of a name, and reports whether there was one.
-func (l *Library) discardStaging(name string) (bool, error) {
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+// Discard deletes an unfinished import, and reports whether there was one of that name.
+func (l *Library) Discard(name string) (bool, error) {
+	if !validName(name) || !l.isStaging(name) {
+		return false, nil
+	}
 	lock, err := waitForLock(l.stagingDir(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
@@ -101,9 +126,9 @@ func (l *Library) discardStaging(name string) (bool, error) {
 	return true, os.RemoveAll(l.stagingDir(name))
 }
 
-// sweep deletes what killed imports and removals left, apart from downloads that can be resumed.
+// sweep deletes what killed imports and removals left, apart from imports that can be resumed.
 func (l *Library) sweep() {
-	names, _ := l.names(stagingPrefix)
+	names, _ := l.stagingNames()
 	for _, name := range names {
 		if lock, err := tryLock(l.stagingDir(name)); err == nil {
 			(&staging{library: l, name: name, lock: lock}).release()
@@ -111,11 +136,37 @@ func (l *Library) sweep() {
 	}
 }
 
-// resumable reports whether the folder holds downloaded weights that a later import can go on from.
+// resumable reports whether the folder holds weights that a later import can go on from.
 func (s *staging) resumable() bool {
 	journal, journalErr := os.Stat(s.journalPath())
 	_, packErr := os.Stat(s.packDir())
 	return journalErr == nil && packErr == nil && journal.Size() >= journalHeaderBytes+journalEntryBytes
+}
+
+// request is what an import was asked for, with a source that means the same in any working folder.
+type request struct {
+	Version  int    `json:"version"`
+	Source   string `json:"source"`
+	Quantize string `json:"quantize"`
+}
+
+const requestVersion = 1
+
+func (s *staging) writeRequest(source, quantize string) error {
+	encoded, err := json.Marshal(request{requestVersion, source, quantize})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(s.dir(), requestFile), encoded, 0o644)
+}
+
+// readRequest returns the zero request unless the import can be resumed.
+func (s *staging) readRequest() (r request) {
+	data, err := readAtMost(filepath.Join(s.dir(), requestFile), 1<<20)
+	if err != nil || json.Unmarshal(data, &r) != nil || r.Version != requestVersion || !s.resumable() {
+		return request{}
+	}
+	return r
 }
 
 // release unlocks the folder, after deleting it unless it is resumable. What cannot be deleted waits for a sweep.

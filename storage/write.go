@@ -32,10 +32,10 @@ func (j *importJob) writeWeights(ctx context.Context, stage *staging) error {
 	}
 	_, done := j.layout.sourceBytes()
 	if done > 0 {
-		j.note("Resumed an earlier download at %s of %s.", humanize.IBytes(uint64(done)), humanize.IBytes(uint64(total)))
+		j.note("Resumed an earlier import at %s of %s.", humanize.IBytes(uint64(done)), humanize.IBytes(uint64(total)))
 	}
 	c.meter = &meter{report: j.options.Progress, state: Progress{Stage: "converting", Done: done, Total: total}}
-	if j.revision != "" {
+	if j.downloads {
 		c.meter.state.Stage = "downloading"
 	}
 	c.meter.add(0)
@@ -71,12 +71,16 @@ func (j *importJob) prepareStaging(stage *staging, c *converter) (resumed bool, 
 	}
 	resumed = c.journal != nil
 	// What is staged already will be either reused or deleted, so it counts as free.
-	if err := library.checkSpace(manifest.bytes(), diskUsage(stage.dir())); err != nil {
+	free, err := library.freeBytes(library.dir)
+	if err != nil {
+		return false, err
+	}
+	if err := library.checkSpace(manifest.bytes(), free+uint64(diskUsage(stage.dir()))); err != nil {
 		return false, err
 	}
 	if !resumed {
 		if stage.resumable() {
-			j.note("Discarded an unfinished download of this name, whose source, revision or options differed.")
+			j.note("Discarded an unfinished import of this name, whose source, revision or options differed.")
 		}
 		if err := stage.empty(); err != nil {
 			return false, err
@@ -91,7 +95,11 @@ func (j *importJob) prepareStaging(stage *staging, c *converter) (resumed bool, 
 			return false, err
 		}
 	}
-	if j.revision != "" && !resumed {
+	if j.revision == "" {
+		return false, nil
+	}
+	err = library.step("write request", func() error { return stage.writeRequest(j.from.source(), j.options.Quantize) })
+	if err == nil && !resumed {
 		err = library.step("create journal", func() (err error) {
 			c.journal, err = createJournal(stage.journalPath(), work)
 			return err
@@ -100,14 +108,9 @@ func (j *importJob) prepareStaging(stage *staging, c *converter) (resumed bool, 
 	return resumed, err
 }
 
-func (l *Library) checkSpace(packBytes, stagedBytes int64) error {
-	free, err := l.freeBytes(l.dir)
-	if err != nil {
-		return err
-	}
-	free += uint64(stagedBytes)
+func (l *Library) checkSpace(packBytes int64, free uint64) error {
 	if need := uint64(packBytes + spareDiskBytes); free < need {
-		return fmt.Errorf("the model needs %s of disk space and %s has %s: free %s, or set SLUICE_HOME to a larger disk",
+		return fmt.Errorf("the model needs %s of disk space and %s has %s: free %s, or import into a folder on another disk (--into)",
 			humanize.IBytes(need), l.dir, humanize.IBytes(free), humanize.IBytes(need-free))
 	}
 	return nil

@@ -58,15 +58,14 @@ type Backend struct {
 	closing context.Context // ends with Close, and cancels everything with it
 	close   context.CancelFunc
 
-	turn   chan struct{} // holds a value while someone uses the fields below
-	model  *process
-	asked  loadRequest // what model was loaded with
-	loaded *Loaded     // what it last said of itself
+	turn  chan struct{} // holds a value while someone uses the fields below
+	model *process
+	asked loadRequest // what model was loaded with
 
 	statusLock sync.Mutex // guards the fields below
 	status     Status
 	notices    []string
-	watched    *process // the model's worker, while it lives
+	workerID   int // of the model's process, from the start of its loading; else 0
 	division   wire.Division
 }
 

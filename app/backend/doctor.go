@@ -7,8 +7,6 @@ import (
 	"os"
 	"runtime"
 
-	"golang.org/x/sys/unix"
-
 	"sluice/app/backend/internal/wire"
 	"sluice/engine/guard"
 )
@@ -24,11 +22,12 @@ type Diagnosis struct {
 	Memory        *guard.Memory `json:"memory"`
 	DefaultBudget *int64        `json:"default_budget_bytes"`
 
-	Home          string  `json:"-"` // a report may be posted, so it names no path
-	DiskFreeBytes *int64  `json:"disk_free_bytes"`
-	Models        []Model `json:"models"`
-	Unfinished    []Model `json:"unfinished_imports"`
-	Holder        string  `json:"holder,omitempty"` // who has a model in memory
+	Home          string   `json:"-"` // a report may be posted, so it names no path
+	Folders       []Folder `json:"-"`
+	DiskFreeBytes *int64   `json:"disk_free_bytes"`
+	Models        []Model  `json:"models"`
+	Unfinished    []Model  `json:"unfinished_imports"`
+	Holder        string   `json:"holder,omitempty"` // who has a model in memory
 
 	Problems []string `json:"problems"` // each with its remedy
 }
@@ -45,25 +44,32 @@ func (b *Backend) Diagnose(ctx context.Context, progress func(Progress)) (*Diagn
 	if memory, err := guard.ReadMemory(); err == nil {
 		d.Memory, d.DefaultBudget = &memory, new(memory.DefaultBudget())
 	} else {
-		d.Problems = append(d.Problems, fmt.Sprintf("Memory cannot be measured (%v): give --budget to every run.", err))
+		d.Problems = append(d.Problems, fmt.Sprintf("Memory cannot be measured (%v): set a budget (--budget).", err))
 	}
-	var disk unix.Statfs_t
-	if unix.Statfs(b.config.Home, &disk) == nil && disk.Blocks > 0 {
-		d.DiskFreeBytes = new(int64(disk.Bavail * uint64(disk.Bsize)))
-	}
+	b.diagnoseLibrary(d)
+	return d, nil
+}
 
-	var listErr, unfinishedErr error
-	d.Models, listErr = b.Models()
-	d.Unfinished, unfinishedErr = listed(b.library.Unfinished())
-	if err := cmp.Or(listErr, unfinishedErr); err != nil {
+func (b *Backend) diagnoseLibrary(d *Diagnosis) {
+	d.Folders, d.Unfinished = b.Folders(), []Model{}
+	d.DiskFreeBytes = d.Folders[0].FreeBytes
+	var err error
+	if d.Models, err = b.Models(); err != nil {
 		d.Problems = append(d.Problems, err.Error())
 	}
-	for _, model := range d.Models {
-		if model.Problem != "" {
+	for i := range d.Models {
+		model := &d.Models[i]
+		if model.Folder = ""; model.Unavailable { // which is no fault
+			model.Problem = "its disk is not connected"
+		} else if model.Problem != "" {
 			d.Problems = append(d.Problems, model.Problem)
 		}
 	}
-	return d, nil
+	for _, left := range b.leftovers() {
+		if _, taken := b.place(left.Request.Name); !taken { // removing it by name would remove that model
+			d.Unfinished = append(d.Unfinished, Model{Name: left.Request.Name, Bytes: left.Bytes})
+		}
+	}
 }
 
 func (b *Backend) diagnoseMLX(ctx context.Context, d *Diagnosis, progress func(Progress)) (err error) {

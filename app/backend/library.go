@@ -2,10 +2,12 @@ package backend
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
-	"sluice/app/backend/internal/wire"
 	"sluice/storage"
 )
 
@@ -15,6 +17,11 @@ type Model struct {
 	ModelType string `json:"model_type"`
 	Bytes     int64  `json:"bytes"`
 	Problem   string `json:"problem,omitempty"` // why it cannot be opened
+
+	Folder      string `json:"folder"`      // of the library, that holds it
+	Unavailable bool   `json:"unavailable"` // its disk is unplugged
+
+	source string // as in its manifest
 }
 
 // ModelInfo describes a pack.
@@ -22,7 +29,7 @@ type ModelInfo struct {
 	Model
 	Source        string    `json:"source"`
 	Imported      time.Time `json:"imported"`
-	Folder        string    `json:"folder"`
+	Folder        string    `json:"folder"` // the pack's own
 	FormatVersion int       `json:"format_version"`
 
 	DenseBytes   int64    `json:"dense_bytes"`
@@ -34,59 +41,105 @@ type ModelInfo struct {
 	ExpertFormats   []string `json:"expert_formats"`
 }
 
-// ImportRequest names a model to import.
-type ImportRequest struct {
-	Source   string `json:"source"`             // a folder, a file in it, owner/repo or its URL
-	Name     string `json:"name,omitempty"`     // by default the source's
-	Quantize string `json:"quantize,omitempty"` // "4", "8" or "none"
-}
-
-// Imported describes a new pack.
-type Imported struct {
-	Name  string   `json:"name"`
-	Bytes int64    `json:"bytes"`
-	Notes []string `json:"notes"` // sentences for the user
-}
-
-// Import adds a model to the library, once it has passed a trial run. The progress may be nil.
-func (b *Backend) Import(ctx context.Context, request ImportRequest, progress func(Progress)) (*Imported, error) {
-	var imported Imported
-	command := wire.Command{Import: &wire.Import{
-		Library: b.libraryDir(), Source: request.Source, Name: request.Name, Quantize: request.Quantize,
-		Threads: defaultThreads(),
-	}}
-	if err := b.callOnce(ctx, command, progress, &imported); err != nil {
-		return nil, err
-	}
-	return &imported, nil
-}
-
-// Models lists the library, by name. A damaged pack is listed with its problem.
-func (b *Backend) Models() ([]Model, error) { return listed(b.library.List()) }
-
-func listed(entries []storage.Entry, err error) ([]Model, error) {
-	models := make([]Model, len(entries))
-	for i, entry := range entries {
-		models[i] = Model{Name: entry.Name, Bytes: entry.Bytes}
-		if entry.Manifest != nil {
-			models[i].ModelType = entry.Manifest.ModelType
+// Models lists the library, by name. A pack that is damaged or unavailable is listed with its problem. If two folders
+// have one name, the later folder's model is called NAME@FOLDER.
+func (b *Backend) Models() ([]Model, error) {
+	all, taken := []Model{}, map[string]bool{}
+	for _, s := range b.shelves() {
+		models, err := b.modelsOn(s)
+		if err != nil {
+			return all, err
 		}
-		if entry.Err != nil {
-			models[i].Problem = entry.Err.Error()
+		for _, model := range models {
+			if taken[model.Name] {
+				model.Name += s.tag
+			}
+			all, taken[model.Name] = append(all, model), true
 		}
 	}
-	return models, err
+	slices.SortFunc(all, func(a, b Model) int { return strings.Compare(a.Name, b.Name) })
+	return all, nil
+}
+
+// place is where a model is.
+type place struct {
+	shelf
+	name string // on that shelf
+	gone error  // why it is unavailable, if it is
+}
+
+// place finds the model that [Backend.Models] lists under a name. It does not wake the disks of later folders.
+func (b *Backend) place(name string) (place, bool) {
+	bare, _, tagged := strings.Cut(name, "@")
+	for _, s := range b.shelves() {
+		if tagged && name != bare+s.tag {
+			continue
+		}
+		if s.Holds(bare) {
+			return place{shelf: s, name: bare}, true
+		}
+		if err := s.Available(); err != nil {
+			for _, model := range b.recall(s.path, err) {
+				if model.Name == bare {
+					return place{s, bare, errors.New(model.Problem)}, true
+				}
+			}
+		}
+	}
+	return place{}, false
+}
+
+func (b *Backend) notFound(name string) error {
+	models, err := b.Models()
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, model := range models {
+		names = append(names, model.Name)
+	}
+	return storage.NotFound(name, names)
+}
+
+// openPack also returns the library folder that holds the pack.
+func (b *Backend) openPack(name string) (*storage.Pack, string, error) {
+	at, found := b.place(name)
+	if !found {
+		return nil, "", b.notFound(name)
+	}
+	if at.gone != nil {
+		return nil, "", at.gone
+	}
+	pack, err := at.Open(at.name)
+	return pack, at.path, err
+}
+
+// packID tells a pack from every other, and from an earlier one of its name.
+type packID struct {
+	library, name string
+	imported      int64
+	checksum      uint32 // of its first weight, for two imports within a second
+	bytes         int64
+}
+
+func (b *Backend) identify(name string) (packID, error) {
+	pack, library, err := b.openPack(name)
+	if err != nil {
+		return packID{}, err
+	}
+	defer pack.Close()
+	return packID{library, pack.Name, pack.Imported.Unix(), pack.Dense[0].Checksum, pack.Bytes()}, nil
 }
 
 // Info describes one model.
 func (b *Backend) Info(name string) (*ModelInfo, error) {
-	pack, err := b.library.Open(name)
+	pack, library, err := b.openPack(name)
 	if err != nil {
 		return nil, err
 	}
 	defer pack.Close()
 	info := &ModelInfo{
-		Model:  Model{Name: pack.Name, ModelType: pack.ModelType, Bytes: pack.Bytes()},
+		Model:  Model{Name: name, ModelType: pack.ModelType, Bytes: pack.Bytes(), Folder: library},
 		Source: pack.Source, Imported: pack.Imported, Folder: pack.Dir, FormatVersion: pack.Version,
 		ExpertLayers: len(pack.Experts), DenseFormats: []string{}, ExpertFormats: []string{},
 	}
@@ -111,7 +164,7 @@ func (b *Backend) Info(name string) (*ModelInfo, error) {
 
 // Check reads a whole pack against its checksums. The progress may be nil.
 func (b *Backend) Check(ctx context.Context, name string, progress func(Progress)) error {
-	pack, err := b.library.Open(name)
+	pack, _, err := b.openPack(name)
 	if err != nil {
 		return err
 	}
@@ -120,4 +173,17 @@ func (b *Backend) Check(ctx context.Context, name string, progress func(Progress
 }
 
 // Remove deletes a model, or what an unfinished import of it left. A worker that has it loaded keeps its open files.
-func (b *Backend) Remove(name string) error { return b.library.Remove(name) }
+func (b *Backend) Remove(name string) error {
+	if at, found := b.place(name); found {
+		if at.gone != nil {
+			return fmt.Errorf("%w, or take that folder out of the library (`sluice folders remove`)", at.gone)
+		}
+		err := at.Remove(at.name)
+		_, _ = b.modelsOn(at.shelf) // so that it is not remembered
+		return err
+	}
+	if discarded, err := b.discard(name); discarded || err != nil {
+		return err
+	}
+	return b.notFound(name)
+}

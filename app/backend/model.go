@@ -45,9 +45,9 @@ func (o LoadOptions) validate() error {
 }
 
 type loadRequest struct {
-	name     string
-	imported int64 // tells a model from an earlier one of the same name
-	options  LoadOptions
+	pack    packID
+	name    string // that it was asked for by
+	options LoadOptions
 }
 
 // Load brings a model into memory. Any other is gone before it starts, so the two never add up. The progress may be nil.
@@ -55,13 +55,13 @@ func (b *Backend) Load(ctx context.Context, name string, options LoadOptions, pr
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	info, err := b.Info(name) // a mistyped name should not cost the model that is loaded
+	pack, err := b.identify(name) // a mistyped name should not cost the model that is loaded
 	if err != nil {
 		return nil, err
 	}
-	asked := loadRequest{info.Name, info.Imported.UnixNano(), options}
+	asked := loadRequest{pack, name, options}
 	err = b.inTurn(ctx, "loading", func(ctx context.Context) error {
-		if b.model == nil || b.asked != asked {
+		if b.asked != asked || !b.modelAnswers() {
 			b.unload()
 			if err := b.load(ctx, asked, progress); err != nil {
 				b.unload()
@@ -74,6 +74,26 @@ func (b *Backend) Load(ctx context.Context, name string, options LoadOptions, pr
 	return loaded, err
 }
 
+// modelAnswers reports whether there is a worker that lives and can read its pack.
+func (b *Backend) modelAnswers() (well bool) {
+	return b.model != nil && b.model.call(b.closing, wire.Command{Ping: true}, Observer{}, &well) == nil && well
+}
+
+// watch lets the gauge follow the model's worker, and unloads the model if the worker ends by itself.
+func (b *Backend) watch(p *process) {
+	b.changeStatus(func(*Status) { b.workerID = p.command.Process.Pid })
+	p.divided = func(division wire.Division) { b.changeStatus(func(*Status) { b.division = division }) }
+	go func() {
+		<-p.ended
+		_ = b.inTurn(context.Background(), "idle", func(context.Context) error { // which fails only after Close
+			if b.model == p {
+				b.unload()
+			}
+			return nil
+		})
+	}()
+}
+
 func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Progress)) error {
 	options := asked.options
 	mode, notes, err := b.chooseBackend(ctx, options.Backend, progress)
@@ -83,9 +103,10 @@ func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Pro
 	if b.model, err = b.startWorker(); err != nil {
 		return err
 	}
+	b.watch(b.model)
 	var loaded Loaded
 	err = b.model.call(ctx, wire.Command{Load: &wire.Load{
-		Library: b.libraryDir(), Name: asked.name, Lock: b.lockFile(),
+		Library: asked.pack.library, Name: asked.pack.name, Title: asked.name, Lock: b.lockFile(),
 		Holder: fmt.Sprintf("%s (process %d) has %s loaded", filepath.Base(os.Args[0]), os.Getpid(), asked.name),
 		MLX:    mode, Budget: options.Budget, CountParent: b.config.InBudget,
 		Slots: options.Slots, Threads: cmp.Or(options.Threads, defaultThreads()), Policy: options.Policy,
@@ -93,7 +114,7 @@ func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Pro
 	if err != nil {
 		return err
 	}
-	b.asked, loaded.Notes = asked, append(notes, loaded.Notes...)
+	b.asked, loaded.Notes = asked, append([]string{}, notes...)
 	b.changeStatus(func(s *Status) { s.Loaded = &loaded })
 	return nil
 }
@@ -111,7 +132,7 @@ func (b *Backend) unload() {
 		b.model.stop()
 		b.model = nil
 	}
-	b.changeStatus(func(s *Status) { s.Loaded = nil })
+	b.changeStatus(func(s *Status) { s.Loaded, b.workerID, b.division = nil, 0, wire.Division{} })
 }
 
 // Generate asks the loaded model for a reply, reusing what it shares with the last request. A cancel is no error: the
@@ -121,22 +142,29 @@ func (b *Backend) Generate(ctx context.Context, request Request, observer Observ
 	if err := cmp.Or(request.Validate(), checkEncoding(&request)); err != nil {
 		return nil, err
 	}
-	var generated wire.Generated
-	err := b.inTurn(ctx, "generating", func(ctx context.Context) error {
-		if b.model == nil {
-			return errors.New("no model is loaded: choose one first")
-		}
-		err := b.model.call(ctx, wire.Command{Generate: &request}, observer, &generated)
-		if b.model.dead {
-			b.unload()
-		} else if err == nil {
-			generated.Loaded.Notes = b.Status().Loaded.Notes
-			b.changeStatus(func(s *Status) { s.Loaded = generated.Loaded })
-		}
+	var result *Result
+	err := b.inTurn(ctx, "generating", func(ctx context.Context) (err error) {
+		result, err = b.generate(ctx, &request, observer)
 		return err
 	})
 	if errors.Is(err, context.Canceled) {
 		return &Result{FinishReason: generate.FinishCancelled, TokenIDs: []int32{}}, nil
+	}
+	return result, err
+}
+
+// generate is for a caller whose turn it is.
+func (b *Backend) generate(ctx context.Context, request *Request, observer Observer) (*Result, error) {
+	if b.model == nil {
+		return nil, errors.New("no model is loaded: choose one first")
+	}
+	var generated wire.Generated
+	err := b.model.call(ctx, wire.Command{Generate: request}, observer, &generated)
+	if b.model.dead {
+		b.unload()
+	} else if err == nil {
+		generated.Loaded.Notes = b.Status().Loaded.Notes
+		b.changeStatus(func(s *Status) { s.Loaded = generated.Loaded })
 	}
 	return generated.Result, err
 }
@@ -150,14 +178,14 @@ func (b *Backend) CountTokens(ctx context.Context, model string, request Request
 	if err := cmp.Or(request.Validate(), checkEncoding(&request)); err != nil {
 		return 0, err
 	}
-	info, err := b.Info(model)
+	pack, err := b.identify(model)
 	if err != nil {
 		return 0, err
 	}
-	command, counted := wire.Command{Count: &wire.Count{Library: b.libraryDir(), Name: info.Name, Request: request}}, false
-	if loaded := b.Status().Loaded; loaded != nil && loaded.Name == info.Name {
+	command, counted := wire.Command{Count: &wire.Count{Library: pack.library, Name: pack.name, Request: request}}, false
+	if loaded := b.Status().Loaded; loaded != nil && loaded.Name == model {
 		err = b.inTurn(ctx, "idle", func(ctx context.Context) error {
-			if b.model == nil || b.asked.name != info.Name || b.asked.imported != info.Imported.UnixNano() {
+			if b.model == nil || b.asked.pack != pack {
 				return nil
 			}
 			err := b.model.call(ctx, command, Observer{}, &tokens)

@@ -31,6 +31,8 @@ type process struct {
 	events   *json.Decoder
 	output   head
 	dead     bool
+	ended    chan struct{}       // closed once the process has gone; any goroutine may wait for it
+	divided  func(wire.Division) // may be nil
 }
 
 // head keeps the start of what is written to it.
@@ -59,6 +61,11 @@ func (b *Backend) startWorker() (*process, error) {
 		pipe.Close()
 		return nil, fmt.Errorf("the model's process did not start (%w): keep the sluice command beside this program", err)
 	}
+	p.ended = make(chan struct{})
+	go func() {
+		_ = p.command.Wait() // the state is in ProcessState
+		close(p.ended)
+	}()
 	return p, nil
 }
 
@@ -104,6 +111,8 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 			observer.Text(event.Text)
 		case event.Thinking && observer.Thinking != nil:
 			observer.Thinking()
+		case event.Division != nil && p.divided != nil:
+			p.divided(*event.Division)
 		}
 	}
 }
@@ -127,7 +136,7 @@ func (p *process) stop() {
 	p.commands.Close()
 	overdue := time.AfterFunc(cancelGrace, func() { _ = p.command.Process.Kill() })
 	defer overdue.Stop()
-	_ = p.command.Wait() // the state is in ProcessState
+	<-p.ended
 	p.pipe.Close()
 }
 

@@ -71,6 +71,9 @@ func printDiagnosis(d *backend.Diagnosis) error {
 	fmt.Fprintf(rows, "default budget\t%s (3/4 of what is available, and at most 2/3 of all)\n", measured(d.DefaultBudget))
 	fmt.Fprintf(rows, "data folder\t%s\n", d.Home)
 	fmt.Fprintf(rows, "free disk\t%s\n", measured(d.DiskFreeBytes))
+	for _, folder := range d.Folders[1:] {
+		fmt.Fprintf(rows, "library folder\t%s (%s)\n", printable(folder.Path), describeFolder(folder))
+	}
 	fmt.Fprintf(rows, "models\t%d\n", len(d.Models))
 	for _, model := range d.Unfinished {
 		fmt.Fprintf(rows, "unfinished\t%s (%s): repeat its import, or `sluice remove %[1]s`\n", model.Name, size(model.Bytes))

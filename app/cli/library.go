@@ -14,7 +14,7 @@ import (
 )
 
 func importCommand() *cobra.Command {
-	var request backend.ImportRequest
+	request := backend.ImportRequest{KeepNothing: true}
 	command := &cobra.Command{
 		Use:     "import SOURCE",
 		Short:   "Repack a model into the library",
@@ -36,6 +36,7 @@ func importCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&request.Name, "name", "", "the model's name in the library (default: the source's)")
 	command.Flags().StringVar(&request.Quantize, "quantize", "", "4, 8 or none (default: 4-bit experts, the rest 8-bit)")
+	command.Flags().StringVar(&request.Folder, "into", "", "put it in this `FOLDER`, on any disk, which joins the library")
 	return command
 }
 
@@ -62,8 +63,10 @@ func listCommand() *cobra.Command {
 			fmt.Fprintln(rows, "NAME\tTYPE\tSIZE")
 			for _, model := range models {
 				if model.Problem != "" {
-					model.ModelType = "unusable"
 					defer printNotes(model.Problem)
+					if model.ModelType = "unusable"; model.Unavailable {
+						model.ModelType = "unavailable"
+					}
 				}
 				fmt.Fprintf(rows, "%s\t%s\t%s\n", model.Name, printable(model.ModelType), size(model.Bytes))
 			}
@@ -124,7 +127,7 @@ func checkCommand() *cobra.Command {
 func removeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove NAME",
-		Short: "Delete a model, or an unfinished download, from the library",
+		Short: "Delete a model, or an unfinished import, from the library",
 		Args:  arguments(1, 1),
 		RunE: withBackend(func(_ context.Context, b *backend.Backend, args []string) error {
 			err := b.Remove(args[0])

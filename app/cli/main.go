@@ -34,7 +34,7 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(withUsageHint)
-	root.AddCommand(importCommand(), listCommand(), infoCommand(), checkCommand(), removeCommand(), doctorCommand(), runCommand())
+	root.AddCommand(importCommand(), listCommand(), infoCommand(), checkCommand(), removeCommand(), foldersCommand(), doctorCommand(), runCommand(), historyCommand())
 
 	switch err := root.Execute(); {
 	case errors.Is(err, context.Canceled):
@@ -72,6 +72,7 @@ func withBackend(work func(context.Context, *backend.Backend, []string) error) f
 			return err
 		}
 		defer b.Close()
+		defer func() { printNotes(b.Notices()...) }()
 		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt)
 		defer stop()
 		context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once

@@ -15,6 +15,7 @@ import (
 	"sluice/engine/cpu"
 	"sluice/engine/generate"
 	"sluice/engine/guard"
+	"sluice/engine/tensor"
 	"sluice/experts"
 	"sluice/storage"
 )
@@ -27,11 +28,14 @@ type model struct {
 	*engine.Model
 	session *engine.Session
 	request *wire.Load
+	pack    *storage.Pack
 	budget  int64
 	lock    *flock.Flock
+
+	division wire.Division // as it was last sent
 }
 
-func load(ctx context.Context, request *wire.Load, progress func(generate.Progress)) (m *model, err error) {
+func (w *worker) load(ctx context.Context, request *wire.Load) (m *model, err error) {
 	m = &model{request: request, budget: request.Budget}
 	if m.lock, err = wire.TakeLock(ctx, request.Lock, request.Holder); err != nil {
 		return nil, err
@@ -43,18 +47,19 @@ func load(ctx context.Context, request *wire.Load, progress func(generate.Progre
 		}
 		m.budget = memory.DefaultBudget()
 	}
-	pack, err := storage.NewLibrary(request.Library).Open(request.Name)
-	if err != nil {
+	if m.pack, err = storage.NewLibrary(request.Library).Open(request.Name); err != nil {
 		return nil, err
 	}
-	options := engine.Options{
-		Backend: cpu.Opener(request.Threads), Budget: m.budget, Slots: request.Slots,
-		Policy: experts.Policy(request.Policy), Footprint: m.baseline, Progress: progress,
-	}
-	if request.MLX != nil {
-		options.Backend = mlxOpener(*request.MLX)
-	}
-	m.Model, err = engine.Load(ctx, pack, options)
+	m.Model, err = engine.Load(ctx, m.pack, engine.Options{
+		Backend: m.opener(), Budget: m.budget, Slots: request.Slots, Policy: experts.Policy(request.Policy),
+		Footprint: m.baseline, Progress: w.report,
+		Divided: func(d engine.Division) {
+			if now := (wire.Division{Dense: d.Dense, Experts: d.Experts, KV: d.KV, Runtime: m.division.Runtime}); now != m.division {
+				m.division = now
+				w.send(wire.Event{Division: &now})
+			}
+		},
+	})
 	if _, tooSmall := errors.AsType[*engine.BudgetError](err); tooSmall && request.Budget == 0 {
 		err = fmt.Errorf("%s of memory is available now, of which Sluice takes up to three quarters, and %w, "+
 			"or close other programs", humanize.IBytes(uint64(memory.Available)), err)
@@ -64,6 +69,13 @@ func load(ctx context.Context, request *wire.Load, progress func(generate.Progre
 	}
 	m.session = m.NewSession()
 	return m, nil
+}
+
+func (m *model) opener() tensor.Opener {
+	if m.request.MLX != nil {
+		return mlxOpener(*m.request.MLX)
+	}
+	return cpu.Opener(m.request.Threads)
 }
 
 // footprint adds up the processes that the budget covers.
@@ -81,6 +93,9 @@ func (m *model) baseline() int64 {
 	const unmeasured = 256 << 20 // more than the largest tokenizer needs
 
 	debug.FreeOSMemory()
+	if own, err := guard.ReadFootprint(os.Getpid()); err == nil {
+		m.division.Runtime = own.Now
+	}
 	footprint, err := m.footprint()
 	if err != nil {
 		return unmeasured
@@ -93,7 +108,7 @@ func (m *model) baseline() int64 {
 
 func (m *model) describe() *wire.Loaded {
 	loaded := &wire.Loaded{
-		Name: m.request.Name, Backend: m.Backend(), Budget: m.budget,
+		Name: m.request.Title, Backend: m.Backend(), Budget: m.budget,
 		ContextTokens: m.ContextTokens(), BudgetTokens: m.BudgetTokens(),
 	}
 	if slots, all := m.Slots(); all > 0 {

@@ -110,7 +110,7 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 	case command.Import != nil:
 		return w.importModel(ctx, command.Import)
 	case command.Load != nil && w.model == nil:
-		if w.model, err = load(ctx, command.Load, w.report); err != nil {
+		if w.model, err = w.load(ctx, command.Load); err != nil {
 			return nil, err
 		}
 		return w.model.describe(), nil
@@ -121,6 +121,12 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 		})
 	case command.Count != nil:
 		return w.count(ctx, command.Count)
+	case command.Ping && w.model != nil:
+		return w.model.pack.Reachable(), nil
+	case command.Measure != nil:
+		return measure(ctx, command.Measure)
+	case command.Discover:
+		return discover(ctx)
 	}
 	return nil, errors.New("the worker did not understand its command: rebuild Sluice, so that its programs match")
 }
@@ -155,8 +161,9 @@ func probe() wire.Machine {
 }
 
 func (w *worker) importModel(ctx context.Context, request *wire.Import) (*storage.ImportResult, error) {
-	return storage.NewLibrary(request.Library).Import(ctx, request.Source, storage.ImportOptions{
-		Name: request.Name, Quantize: request.Quantize, Describe: engine.Describe, Progress: w.report,
+	return libraryFor(request).Import(ctx, request.Source, storage.ImportOptions{
+		Name: request.Name, Quantize: request.Quantize, ResumeFolder: request.ResumeFolder,
+		Describe: engine.Describe, Progress: w.report,
 		Trial: func(ctx context.Context, pack *storage.Pack) error {
 			return engine.Trial(ctx, pack, cpu.Opener(request.Threads))
 		},

@@ -29,7 +29,7 @@ const (
 
 var (
 	// ErrNoTemplate reports a model that cannot hold a conversation, usually a base model.
-	ErrNoTemplate = errors.New("the model has no chat template; use --raw to send it plain text")
+	ErrNoTemplate = errors.New("the model has no chat template: choose its instruct release, or send it plain text (`sluice run --raw`)")
 	// ErrTooLong reports input beyond MaxInputBytes or MaxMessages.
 	ErrTooLong = errors.New("the input is too long")
 )
@@ -178,5 +178,5 @@ func checkInput(messages ...Message) error {
 }
 
 func templateError(err error) error {
-	return fmt.Errorf("the model's chat template failed: %w; use --raw to do without it", err)
+	return fmt.Errorf("the model's chat template failed: %w; choose another model, or do without the template (`sluice run --raw`)", err)
 }

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"sluice/storage/internal/uncached"
 )
@@ -25,8 +26,9 @@ type Source interface {
 
 // Folder is a [Source] on disk. Reading it leaves the page cache alone.
 type Folder struct {
-	dir   string
-	files map[string]int64
+	dir      string
+	files    map[string]int64
+	modified map[string]time.Time
 }
 
 // OpenFolder lists a folder. It follows symbolic links, and a dangling one counts as a file that is not there.
@@ -35,10 +37,10 @@ func OpenFolder(dir string) (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	folder := &Folder{dir: dir, files: map[string]int64{}}
+	folder := &Folder{dir: dir, files: map[string]int64{}, modified: map[string]time.Time{}}
 	for _, entry := range entries {
 		if info, err := os.Stat(filepath.Join(dir, entry.Name())); err == nil && info.Mode().IsRegular() {
-			folder.files[entry.Name()] = info.Size()
+			folder.files[entry.Name()], folder.modified[entry.Name()] = info.Size(), info.ModTime()
 		}
 	}
 	return folder, nil
@@ -46,6 +48,15 @@ func OpenFolder(dir string) (*Folder, error) {
 
 // Files implements [Source].
 func (f *Folder) Files() map[string]int64 { return f.files }
+
+// Revision returns a text that changes when one of these files is changed or replaced.
+func (f *Folder) Revision(names []string) string {
+	revision := f.dir
+	for _, name := range names {
+		revision += fmt.Sprintf(" %q %d %d", name, f.files[name], f.modified[name].UnixNano())
+	}
+	return revision
+}
 
 // OpenRange implements [Source].
 func (f *Folder) OpenRange(_ context.Context, name string, offset, length int64) (io.ReadCloser, error) {

@@ -16,6 +16,14 @@ type Ref struct {
 
 const defaultRevision = "main"
 
+// String returns a text that [ParseRef] reads back, whatever the endpoint.
+func (r Ref) String() string {
+	if r.Revision == defaultRevision {
+		return r.Repo
+	}
+	return defaultEndpoint + "/" + r.Repo + "/tree/" + url.PathEscape(r.Revision)
+}
+
 // ErrNotRef marks text that is neither owner/repo nor a URL.
 var ErrNotRef = errors.New("not a repository")
 

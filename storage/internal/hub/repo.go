@@ -96,11 +96,16 @@ func (c *Client) getJSON(
 // Files returns each file's size by name.
 func (r *Repo) Files() map[string]int64 { return r.files }
 
+// Cached reports whether the cache has the whole of a file.
+func (r *Repo) Cached(name string) bool {
+	info, err := os.Stat(filepath.Join(r.snapshot, name))
+	return err == nil && info.Mode().IsRegular() && info.Size() == r.files[name]
+}
+
 // OpenRange streams part of a file, from the cache if it has the whole file.
 func (r *Repo) OpenRange(ctx context.Context, name string, offset, length int64) (io.ReadCloser, error) {
-	cached := filepath.Join(r.snapshot, name)
-	if info, err := os.Stat(cached); err == nil && info.Mode().IsRegular() && info.Size() == r.files[name] {
-		return uncached.OpenRange(cached, offset, length)
+	if r.Cached(name) {
+		return uncached.OpenRange(filepath.Join(r.snapshot, name), offset, length)
 	}
 	return &download{ctx: ctx, repo: r, name: name, next: offset, end: offset + length}, nil
 }

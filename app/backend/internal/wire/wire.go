@@ -26,12 +26,16 @@ type Command struct {
 	Load      *Load             `json:",omitempty"` // gives a Loaded; at most once for a worker
 	Generate  *generate.Request `json:",omitempty"` // gives a Generated
 	Count     *Count            `json:",omitempty"` // gives a number of tokens
+	Ping      bool              `json:",omitempty"` // gives whether the loaded model can still read its pack
+	Measure   *Measure          `json:",omitempty"` // gives a Preview
+	Discover  bool              `json:",omitempty"` // gives a list of storage.Found
 }
 
 // Event has exactly one field set, but for Full.
 type Event struct {
 	Text     string              `json:",omitempty"`
 	Progress *generate.Progress  `json:",omitempty"`
+	Division *Division           `json:",omitempty"`
 	Thinking bool                `json:",omitempty"`
 	Done     json.RawMessage     `json:",omitempty"`
 	Error    string              `json:",omitempty"`
@@ -57,12 +61,14 @@ type MLXMode struct {
 // Import asks for a model to be imported and tried.
 type Import struct {
 	Library, Source, Name, Quantize string
+	Chosen, ResumeFolder            bool // as in storage
 	Threads                         int
 }
 
 // Load asks for a model to be loaded.
 type Load struct {
 	Library, Name string
+	Title         string   // the name that the user knows it by
 	Lock          string   // the file whose holder may have a model in memory
 	Holder        string   // how to describe this one to others
 	MLX           *MLXMode // nil for the CPU backend
@@ -71,6 +77,47 @@ type Load struct {
 	Slots         int
 	Threads       int
 	Policy        string
+}
+
+// Measure asks what a load would take: of a pack, or of what an import would make.
+type Measure struct {
+	Load
+	Import *Import
+}
+
+// Fit says what a model takes of a budget once it has loaded, in bytes. The share of its experts that is resident is
+// (budget - FixedBytes) / ExpertBytes, up to 1.
+type Fit struct {
+	LeastBudget int64 `json:"least_budget"`
+	FixedBytes  int64 `json:"fixed_bytes"`
+	ExpertBytes int64 `json:"expert_bytes"` // 0 for a dense model
+}
+
+// Preview describes a model before it is imported.
+type Preview struct {
+	Name             string `json:"name"`
+	Source           string `json:"source"`
+	ModelType        string `json:"model_type"`
+	Parameters       int64  `json:"parameters"`
+	ActiveParameters int64  `json:"active_parameters"` // that one token uses
+	Quantization     string `json:"quantization"`      // of the pack, in words
+	Quantized        bool   `json:"quantized"`         // the source is, so there is no choice
+	ContextTokens    int    `json:"context_tokens"`
+
+	Folder        string `json:"folder"` // of the library, that it would go to
+	Bytes         int64  `json:"bytes"`  // of the pack
+	DownloadBytes int64  `json:"download_bytes"`
+	FreeBytes     *int64 `json:"free_bytes"` // in Folder; nil if it is not known
+	NameTaken     bool   `json:"name_taken"`
+
+	Fit   Fit      `json:"fit"`
+	Notes []string `json:"notes"` // sentences for the user
+}
+
+// Division is what a worker's model holds, in bytes.
+type Division struct {
+	Dense, Experts, KV int64
+	Runtime            int64 // the worker's footprint before any weight was loaded
 }
 
 // Count asks how many tokens a request has. A worker with a model loaded counts with that one.
