@@ -65,7 +65,7 @@ func (b *Backend) ReadAttachment(ctx context.Context, path string) (*Attachment,
 	switch {
 	case bytes.HasPrefix(head, []byte("%PDF-")), size > 0 && strings.EqualFold(filepath.Ext(name), ".pdf"):
 		text, err = readPDF(ctx, file, size, name)
-	case bytes.HasPrefix(head, []byte("GGUF")) && isBinary(head):
+	case bytes.HasPrefix(head, []byte("GGUF")) && bytes.IndexByte(head[:min(len(head), 8)], 0) >= 0: // in its version
 		err = fmt.Errorf("%s is a GGUF model, and Sluice imports safetensors folders: import the model's original or MLX version", name)
 	case isBinary(head):
 		err = fmt.Errorf("%s is a photo or another file that is not text, which models here cannot read: %s", name, attachable)

@@ -1,13 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 
 	"sluice/app/backend"
@@ -16,15 +16,20 @@ import (
 
 const chatHelp = "Ctrl-C stops a reply. /new starts again, and /quit or Ctrl-D leaves."
 
+// talk is the conversation that a run adds to.
+type talk struct {
+	*run
+	conversation backend.Conversation // with no ID before its first message
+	unanswered   string               // the last message, if the next is to take its place
+	omitted      int                  // how many messages the last prompt left out
+}
+
 // chat holds a conversation. Its messages come from the keyboard, or one a line from a pipe.
 func (r *run) chat(ctx context.Context) error {
 	if r.raw {
 		return errors.New("--raw needs a prompt: give one, or leave --raw out to chat")
 	}
-	if err := r.request.Sampling.Validate(); err != nil {
-		return err
-	}
-	loaded, err := r.loadModel(ctx)
+	t, loaded, err := r.startTalk(ctx)
 	if err != nil {
 		return err
 	}
@@ -38,7 +43,6 @@ func (r *run) chat(ctx context.Context) error {
 		signal.Reset(os.Interrupt) // a read from a pipe cannot be cancelled
 	}
 
-	conversation := r.opening()
 	for {
 		message, err := next()
 		switch command := strings.TrimSpace(message); {
@@ -50,42 +54,123 @@ func (r *run) chat(ctx context.Context) error {
 		case command == "/help":
 			printNotes(chatHelp)
 		case command == "/new":
-			conversation = r.opening()
+			t = r.newTalk()
+		case interactive:
+			t.typedTurn(ctx, message)
 		default:
-			// A turn that fails leaves the conversation as it was.
-			if conversation, err = r.turn(ctx, conversation, message, interactive); err != nil && !interactive {
+			if _, err := t.turn(ctx, message); err != nil {
 				return err
-			} else if err != nil {
-				printNotes("sluice: " + err.Error())
 			}
 		}
 	}
 }
 
-func (r *run) turn(ctx context.Context, conversation []backend.Message, message string, interactive bool) ([]backend.Message, error) {
-	if interactive {
-		var stop context.CancelFunc
-		ctx, stop = signal.NotifyContext(ctx, os.Interrupt)
-		defer stop()
-	}
-	if r.backend.Status().Loaded == nil { // its process died
-		if _, err := r.loadModel(ctx); err != nil {
-			return conversation, err
-		}
-	}
-	request := r.request
-	request.Messages = append(slices.Clip(conversation), backend.Message{Role: "user", Content: message})
-	result, err := r.reply(ctx, request)
+// continueWith adds one message to the newest conversation.
+func (r *run) continueWith(ctx context.Context, message string) error {
+	t, _, err := r.startTalk(ctx)
 	if err != nil {
-		return conversation, err
+		return err
 	}
-	if interactive {
+	result, err := t.turn(ctx, message)
+	if err == nil && result.FinishReason == generate.FinishCancelled {
+		return context.Canceled
+	}
+	return err
+}
+
+func (r *run) newTalk() *talk {
+	return &talk{run: r, conversation: backend.Conversation{
+		Model: r.name, System: r.system, Sampling: backend.Sampling(r.request.Sampling), MaxTokens: r.request.MaxTokens, DropOldest: r.dropOldest,
+	}}
+}
+
+// startTalk opens the history before it loads the model, so that the budget counts the history's memory.
+func (r *run) startTalk(ctx context.Context) (*talk, *backend.Loaded, error) {
+	settings := r.request
+	settings.Messages = []backend.Message{{Role: "system", Content: r.system}}
+	if err := settings.Validate(); err != nil {
+		return nil, nil, err
+	}
+	newest, err := r.backend.NewestConversation(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if r.resume && newest == "" {
+		return nil, nil, errors.New("there is no conversation to go on with: leave --continue out to start one")
+	}
+	t := r.newTalk()
+	loaded, err := r.loadModel(ctx)
+	if err == nil && r.resume {
+		err = t.takeUp(ctx, newest)
+	}
+	return t, loaded, err
+}
+
+// takeUp goes on with a stored conversation. The flags that were given become its settings.
+func (t *talk) takeUp(ctx context.Context, id string) error {
+	thread, err := t.backend.Thread(ctx, id)
+	if err != nil {
+		return err
+	}
+	c := thread.Conversation
+	c.Model, c.MaxTokens = t.name, cmp.Or(t.request.MaxTokens, c.MaxTokens)
+	c.Sampling = backend.Sampling(t.request.Or(generate.Sampling(c.Sampling)))
+	if t.given("system") {
+		c.System = t.system
+	}
+	if t.given("drop-oldest") {
+		c.DropOldest = t.dropOldest
+	}
+	if last := len(thread.Turns) - 1; last > 0 && thread.Turns[last].Status == "full" && !c.DropOldest {
+		t.unanswered = thread.Turns[last-1].ID
+	}
+	t.conversation = c
+	printNotes(fmt.Sprintf("Going on with %q.", c.Title))
+	return t.backend.UpdateConversation(ctx, c)
+}
+
+func (t *talk) typedTurn(ctx context.Context, message string) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
+	if result, err := t.turn(ctx, message); err != nil {
+		printNotes("sluice: " + err.Error())
+	} else {
 		printNotes(describeResult(result) + "\n")
 	}
-	if result.Text == "" && result.FinishReason == generate.FinishCancelled {
-		return conversation, nil
+}
+
+// turn stores a message and prints its reply. One that gets no reply stays in the history, as a branch that ends there.
+func (t *talk) turn(ctx context.Context, message string) (*backend.Result, error) {
+	if t.backend.Status().Loaded == nil { // its process died
+		if _, err := t.loadModel(ctx); err != nil {
+			return nil, err
+		}
 	}
-	return append(request.Messages, backend.Message{Role: "assistant", Content: result.Text}), nil
+	thread, err := t.backend.Ask(ctx, backend.Question{Conversation: t.conversation, Replace: t.unanswered, Text: message})
+	if err != nil {
+		return nil, err
+	}
+	last, out := len(thread.Turns)-1, t.newPrinter()
+	t.conversation, t.unanswered = thread.Conversation, thread.Turns[last-1].ID
+	reply, result, err := t.backend.Answer(ctx, thread.Turns[last].ID, backend.AnswerOptions{Load: t.load, Request: t.request},
+		backend.ReplyObserver{Raw: out.text, Progress: out.progress.show})
+	switch err = cmp.Or(err, out.finish(result)); {
+	case err != nil:
+		return nil, err
+	case reply.Status == "full" && last > 1 && !t.conversation.DropOldest:
+		return nil, fmt.Errorf("%s\nTo leave the oldest messages out instead, run with --continue --drop-oldest", reply.Error)
+	case reply.Content != "", reply.Status == "finished":
+		t.unanswered = ""
+	}
+	if result == nil {
+		return nil, errors.New(reply.Error)
+	}
+	if f := reply.Figures; f != nil && f.Omitted != t.omitted {
+		if t.omitted = f.Omitted; f.Omitted > 0 {
+			printNotes(fmt.Sprintf("The first %d messages no longer fit, and are left out.", f.Omitted))
+		}
+	}
+	return result, nil
 }
 
 func describeLoaded(loaded *backend.Loaded) string {

@@ -10,12 +10,13 @@ import (
 
 	"golang.org/x/term"
 
+	"sluice/app/backend"
 	"sluice/engine/generate"
 )
 
 // pipedMessages returns a function that reads the next line of standard input, or io.EOF.
 func pipedMessages() func() (string, error) {
-	lines := bufio.NewScanner(decodeText(os.Stdin))
+	lines := bufio.NewScanner(backend.DecodeText(os.Stdin))
 	lines.Buffer(nil, generate.MaxTextBytes)
 	return func() (string, error) {
 		switch {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ type run struct {
 	promptFile string
 	system     string
 	raw, json  bool
+
+	resume, dropOldest bool
+	given              func(flag string) bool
 }
 
 func runCommand() *cobra.Command {
@@ -33,6 +37,7 @@ func runCommand() *cobra.Command {
 		Use:   "run NAME [PROMPT]",
 		Short: "Answer a prompt, or chat if there is none",
 		Example: `  sluice run granite-3.1-1b-a400m-instruct
+  sluice run granite-3.1-1b-a400m-instruct --continue
   sluice run granite-3.1-1b-a400m-instruct "Why is the sky blue?" --budget 400MiB`,
 		Args: arguments(1, 2),
 	}
@@ -40,6 +45,8 @@ func runCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&r.promptFile, "prompt-file", "", "read the prompt from this `FILE`, or - for standard input; PROMPT, if given, follows it")
 	flags.StringVar(&r.system, "system", "", "the system prompt")
+	flags.BoolVar(&r.resume, "continue", false, "go on with the newest conversation in the history")
+	flags.BoolVar(&r.dropOldest, "drop-oldest", false, "when a conversation fills the context, leave its oldest messages out")
 	flags.BoolVar(&r.raw, "raw", false, "continue the prompt as it is, with no chat template")
 	flags.BoolVar(&r.json, "json", false, "print the reply and its measurements as one JSON object")
 	flags.IntVar(&r.request.TopLogprobs, "top-logprobs", 0, "with --json, list this many likeliest tokens at each step")
@@ -66,7 +73,7 @@ func runCommand() *cobra.Command {
 	flags.IntVar(&r.load.Threads, "threads", 0, "threads of the CPU backend (default: the fast cores)")
 
 	command.RunE = withBackend(func(ctx context.Context, b *backend.Backend, args []string) (err error) {
-		r.backend, r.name = b, args[0]
+		r.backend, r.name, r.given = b, args[0], flags.Changed
 		for _, set := range settings {
 			set()
 		}
@@ -82,6 +89,9 @@ func runCommand() *cobra.Command {
 		}
 		if r.raw && r.system != "" {
 			return errors.New("--raw has no template to put --system in: leave one of them out")
+		}
+		if r.raw && r.resume {
+			return errors.New("--raw has no template to put a conversation in: leave it or --continue out")
 		}
 		if len(args) == 1 && r.promptFile == "" {
 			return r.chat(ctx)
@@ -101,7 +111,7 @@ func optional[T any](flags *pflag.FlagSet, define func(string, T, string) *T, ta
 	}
 }
 
-// answer replies to one prompt.
+// answer replies to one prompt, which is kept in the history only if it continues a conversation.
 func (r *run) answer(ctx context.Context, pieces []string) error {
 	if r.promptFile != "" {
 		text, err := readPromptFile(r.promptFile)
@@ -114,10 +124,14 @@ func (r *run) answer(ctx context.Context, pieces []string) error {
 	switch {
 	case prompt == "":
 		return errors.New("the prompt is empty: give some text, or none at all to chat")
+	case r.resume:
+		return r.continueWith(ctx, prompt)
 	case r.raw:
 		request.Prompt = prompt
+	case r.system != "":
+		request.Messages = []backend.Message{{Role: "system", Content: r.system}, {Role: "user", Content: prompt}}
 	default:
-		request.Messages = append(r.opening(), backend.Message{Role: "user", Content: prompt})
+		request.Messages = []backend.Message{{Role: "user", Content: prompt}}
 	}
 	if err := request.Validate(); err != nil {
 		return err
@@ -125,19 +139,12 @@ func (r *run) answer(ctx context.Context, pieces []string) error {
 	if _, err := r.loadModel(ctx); err != nil {
 		return err
 	}
-	result, err := r.reply(ctx, request)
-	if err == nil && result.FinishReason == generate.FinishCancelled {
+	out := r.newPrinter()
+	result, err := r.backend.Generate(ctx, request, backend.Observer{Text: out.text, Progress: out.progress.show})
+	if err = cmp.Or(err, out.finish(result)); err == nil && result.FinishReason == generate.FinishCancelled {
 		return context.Canceled
 	}
 	return err
-}
-
-// opening returns the messages that a conversation starts with.
-func (r *run) opening() []backend.Message {
-	if r.system == "" {
-		return nil
-	}
-	return []backend.Message{{Role: "system", Content: r.system}}
 }
 
 func (r *run) loadModel(ctx context.Context) (*backend.Loaded, error) {
@@ -150,29 +157,38 @@ func (r *run) loadModel(ctx context.Context) (*backend.Loaded, error) {
 	return loaded, err
 }
 
-// reply prints a reply: as it streams, or afterwards as JSON.
-func (r *run) reply(ctx context.Context, request backend.Request) (*backend.Result, error) {
-	progress, toTerminal, lineOpen := meter{tokens: true}, isTerminal(os.Stdout), false
-	observer := backend.Observer{Progress: progress.show}
-	if !r.json {
-		observer.Text = func(delta string) {
-			if progress.clear(); toTerminal {
-				delta = printable(delta)
-			}
-			fmt.Print(delta)
-			lineOpen = !strings.HasSuffix(delta, "\n")
-		}
+// printer prints a reply: as it streams, or afterwards as JSON.
+type printer struct {
+	json                 bool
+	progress             meter
+	toTerminal, lineOpen bool
+}
+
+func (r *run) newPrinter() *printer {
+	return &printer{json: r.json, progress: meter{tokens: true}, toTerminal: isTerminal(os.Stdout)}
+}
+
+func (p *printer) text(delta string) {
+	if p.json {
+		return
 	}
-	result, err := r.backend.Generate(ctx, request, observer)
-	if progress.clear(); lineOpen {
+	if p.progress.clear(); p.toTerminal {
+		delta = printable(delta)
+	}
+	fmt.Print(delta)
+	p.lineOpen = !strings.HasSuffix(delta, "\n")
+}
+
+// finish ends the output. The result is nil after a failure.
+func (p *printer) finish(result *backend.Result) error {
+	if p.progress.clear(); p.lineOpen {
 		fmt.Println()
 	}
-	if err != nil {
-		return nil, err
+	if result == nil {
+		return nil
 	}
-	printNotes(result.Notice)
-	if r.json {
-		err = printJSON(os.Stdout, result)
+	if printNotes(result.Notice); p.json {
+		return printJSON(os.Stdout, result)
 	}
-	return result, err
+	return nil
 }
