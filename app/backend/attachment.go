@@ -35,8 +35,10 @@ func DecodeText(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(encoding.UTF8Validator))
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // ReadText returns the same text for a file however an editor saved it: with a byte order mark, as UTF-16, or with
-// Windows line ends. The name is for its errors, and the limit is a number of MiB, in bytes.
+// CRLF or CR line ends. The name is for its errors, and the limit is a number of MiB, in bytes.
 func ReadText(r io.Reader, name string, limit int) (string, error) {
 	text, err := io.ReadAll(io.LimitReader(DecodeText(r), int64(limit)+1))
 	if err != nil {
@@ -45,7 +47,7 @@ func ReadText(r io.Reader, name string, limit int) (string, error) {
 	if len(text) > limit {
 		return "", fmt.Errorf("%s is larger than the limit of %.1f MiB: send a part of it", name, float64(limit)/(1<<20))
 	}
-	return strings.ReplaceAll(string(text), "\r\n", "\n"), nil
+	return lineEnds.Replace(string(text)), nil
 }
 
 // ReadAttachment returns the text of a text, code or PDF file. It leaves Tokens nil.

@@ -1,0 +1,96 @@
+package backend
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// putFile writes a file and the folders above it.
+func putFile(t *testing.T, path, text string) string {
+	t.Helper()
+	noError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	noError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func TestSettingsOutliveTheBackendAndLoseNoChange(t *testing.T) {
+	home := t.TempDir()
+	if s := openAt(t, home, executable).Settings(); s.Hotkey != "alt+space" || s.Appearance != "system" || s.Folders == nil {
+		t.Errorf("the defaults are %+v", s)
+	}
+	var all sync.WaitGroup
+	for range 12 {
+		b := openAt(t, home, executable)
+		all.Go(func() { must(b.ChangeSettings(func(s *Settings) { s.Budget, s.Hotkey = s.Budget+1, "" })) })
+	}
+	all.Wait()
+	b := openAt(t, home, executable)
+	after, err := b.ChangeSettings(func(s *Settings) { s.Budget, s.Appearance = 99, "sepia" })
+	if wantError(t, err, "sepia", "light or dark"); after.Budget != 12 || after.Hotkey != "" || !reflect.DeepEqual(after, b.Settings()) {
+		t.Errorf("the settings are %+v", after)
+	}
+}
+
+// testdata/settings-version1.json is as the first release wrote it, and may not change.
+func TestVersionOneSettingsStillOpen(t *testing.T) {
+	b := openAt(t, t.TempDir(), executable)
+	putFile(t, b.settingsFile(), string(must(os.ReadFile("testdata/settings-version1.json"))))
+	want := Settings{
+		Model: "olmoe", Budget: 8 << 30, Folders: []string{"/Volumes/Grün/Models"}, ImportFolder: "/Volumes/Grün/Models",
+		Hotkey: "ctrl+space", Appearance: "dark", Expanded: true,
+	}
+	if got := b.Settings(); !reflect.DeepEqual(got, want) || len(b.Notices()) > 0 {
+		t.Errorf("got %+v, with the notices %q", got, b.Notices())
+	}
+}
+
+func TestSettingsAreTheSameHoweverTheyWereSaved(t *testing.T) {
+	const clean = "{\"version\": 1,\n\"model\": \"grün\", \"folders\": null}"
+	b := openAt(t, t.TempDir(), executable)
+	for _, saved := range []string{
+		clean, "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)),
+	} {
+		putFile(t, b.settingsFile(), saved)
+		if s := b.Settings(); s.Model != "grün" || s.Hotkey != "alt+space" || s.Folders == nil || len(b.Notices()) > 0 {
+			t.Errorf("%q gave %+v and %q", saved, s, b.Notices())
+		}
+	}
+}
+
+func TestDamagedSettingsAreKeptAside(t *testing.T) {
+	for _, damaged := range []string{"", `{"model": "a`, `{"budget": "lots"}`, `{"budget": -1}`} {
+		b := openAt(t, t.TempDir(), executable)
+		putFile(t, b.settingsFile(), damaged)
+		b.Settings()
+		must(b.ChangeSettings(func(s *Settings) { s.Expanded = true }))
+		aside := must(filepath.Glob(b.settingsFile() + ".damaged-*"))
+		if len(aside) != 1 || string(must(os.ReadFile(aside[0]))) != damaged || len(b.Notices()) != 1 ||
+			!strings.Contains(b.Notices()[0], aside[0]) || !b.Settings().Expanded {
+			t.Errorf("%q left %q, with the notices %q", damaged, aside, b.Notices())
+		}
+	}
+}
+
+func TestNewerSettingsAreNotOverwritten(t *testing.T) {
+	const newer = `{"version": 2, "budget": "elastic"}`
+	b := openAt(t, t.TempDir(), executable)
+	putFile(t, b.settingsFile(), newer)
+	_, err := b.ChangeSettings(func(s *Settings) { s.Expanded = true })
+	if wantError(t, err, "newer Sluice"); string(must(os.ReadFile(b.settingsFile()))) != newer || len(b.Notices()) != 1 {
+		t.Errorf("the file changed, or the notices are %q", b.Notices())
+	}
+}
