@@ -52,7 +52,7 @@ func refuseFile(dir string, file fs.FileInfo) error {
 		return notAModelf("the file %s has no config.json beside it: download the model's whole folder, or give its Hugging Face name", name)
 	}
 	if err := checkpoint.RefuseFormat(name); err != nil {
-		return notAModelf("the file %v", err)
+		return notAModel(err.Error())
 	}
 	return notAModelf("the file %s is not a model: %s", name, chooseAModel)
 }

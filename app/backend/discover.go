@@ -20,7 +20,8 @@ type Candidate struct {
 	Imported string `json:"imported"` // its name in the library, if it is there
 }
 
-// suggestions are ungated, under Apache-2.0 and smallest first. Their sizes are rounded; a preview has the exact one.
+// suggestions are ungated, under Apache-2.0, of architectures that Sluice runs, and smallest first. Their sizes are
+// rounded; a preview has the exact one.
 var suggestions = []Candidate{
 	{
 		Source: "ibm-granite/granite-3.1-1b-a400m-instruct", Title: "Granite 3.1 1B", Bytes: 2_670e6,
@@ -28,7 +29,7 @@ var suggestions = []Candidate{
 	},
 	{
 		Source: "ibm-granite/granite-3.1-3b-a800m-instruct", Title: "Granite 3.1 3B", Bytes: 6_600e6,
-		Summary: "Better answers than the 1B, at about half its speed.",
+		Summary: "A step up from the 1B, with twice the work for each word.",
 	},
 	{
 		Source: "allenai/OLMoE-1B-7B-0125-Instruct", Title: "OLMoE 7B", Bytes: 13_800e6,
