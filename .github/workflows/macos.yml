@@ -35,6 +35,7 @@ jobs:
         run: brew update && brew install mlx-c
       - run: make build
       - run: build/bin/sluice doctor
+      - run: make package test-package
       - run: make install
       - name: Run the installed command
         run: ~/.local/bin/sluice doctor

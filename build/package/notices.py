@@ -83,6 +83,10 @@ def go_components(bin_folder: Path) -> Iterator[Component]:
             yield from pdfium_components()
 
 
+def read_with_includes(path: Path) -> str:
+    return re.sub(r"(?m)^#include (\S+)", lambda include: read(path.parent / include[1]), read(path))
+
+
 def pdfium_components() -> Iterator[Component]:
     wheel = ROOT / "build/work/package" / PDFIUM_LICENCES
     if not wheel.exists():
@@ -93,7 +97,7 @@ def pdfium_components() -> Iterator[Component]:
     # The folders left out are for Android, V8 and GCC's runtime, which the WebAssembly build does not have.
     for pattern in ("*.*", "pbin_*/*", "all_except_musl/*"):
         for path in sorted(folder.glob(pattern)):
-            text = re.sub(r"(?m)^#include (\S+)", lambda include: read(folder / include[1]), read(path))
+            text = read_with_includes(path)
             yield Component("PDFium" if path.stem == "pdfium" else f"{path.stem}, in PDFium", [text])
     yield from inside("pdfium")
 
