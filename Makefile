@@ -17,11 +17,13 @@ TOOLS := build/tools
 CHECKPOINTS := build/work/checkpoints
 TAGS := webkit2_41,realmodels
 SCRIPTS := .ci/run build/first-run build/system-packages build/checks/zig-cc build/mlx/setup build/tokenizer/build \
-	build/window/smoke
+	build/icons/render $(addprefix build/window/,smoke bench desktop.sh) \
+	$(addprefix build/package/,check common install linux macos make)
 PYTHON_FILES = $(shell git ls-files '*.py')
 
 .NOTPARALLEL:
-.PHONY: run build command window compilers native test test-neon test-window lint bench clean
+.PHONY: run build command window compilers native package install uninstall
+.PHONY: test test-neon test-browser test-window test-package lint bench bench-app clean
 
 run: command $(if $(DISPLAY_PRESENT),window)
 	@build/first-run $(if $(DISPLAY_PRESENT),window,terminal) "$(MODEL)" "$(BUDGET)"
@@ -36,6 +38,16 @@ command: native
 window: compilers frontend/dist/index.html
 	@build/system-packages window
 	go build -tags desktop,production,webkit2_41 -o build/bin/sluice-app ./app
+	go build -o build/bin/sluice-tray ./app/tray
+
+package: build
+	build/package/make
+
+install: package
+	build/package/install
+
+uninstall:
+	build/package/install --remove
 
 compilers:
 	@build/system-packages compilers
@@ -66,7 +78,7 @@ $(CHECKPOINTS)/ready: build/checks/checkpoints.py $(TOOLS)/checks/mlx-lm/ready
 
 # Checking
 
-test: build $(CHECKPOINTS)/ready
+test: build $(CHECKPOINTS)/ready test-browser test-package
 	go test -tags $(TAGS) -timeout 30m ./...
 	cd frontend && npm test
 ifeq ($(SYSTEM),Linux)
@@ -78,6 +90,14 @@ test-neon:
 	SLUICE_TEST_KERNELS=neon CGO_ENABLED=1 GOARCH=arm64 CC=aarch64-linux-gnu-gcc \
 		go test -exec "qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu" ./engine/cpu
 
+test-browser: build $(CHECKPOINTS)/ready
+	@build/system-packages browser
+	cd frontend && npm run test:browser
+
+test-package: package
+	@build/system-packages tracer
+	build/package/check
+
 test-window: build
 	@build/system-packages display
 	build/window/smoke build/bin
@@ -88,24 +108,33 @@ $(TOOLS)/golangci-lint:
 $(TOOLS)/actionlint:
 	GOBIN="$(CURDIR)/$(TOOLS)" go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
-# The window needs Cocoa's headers, which only a Mac has, so for darwin it is vetted without cgo.
+# Only a Mac has Cocoa's headers. So for darwin the window is vetted without cgo, and the tray, which needs it, not at all.
 lint: build $(TOOLS)/golangci-lint $(TOOLS)/actionlint $(TOOLS)/checks/linters/ready
 	@build/system-packages linters
 	$(TOOLS)/golangci-lint run ./...
 	go vet -tags $(TAGS) ./...
 	GOOS=darwin GOARCH=arm64 CGO_ENABLED=0 go vet ./app
 	GOOS=darwin GOARCH=arm64 CGO_ENABLED=1 CC="'$(CURDIR)/build/checks/zig-cc'" \
-		go vet -tags $(TAGS) $$(go list ./... | grep -vx sluice/app)
+		go vet -tags $(TAGS) $$(go list ./... | grep -vx -e sluice/app -e sluice/app/tray)
 	cd frontend && npm run lint && npm run typecheck
 	$(TOOLS)/checks/linters/bin/ruff check --no-cache --line-length 120 $(PYTHON_FILES)
 	for file in $(PYTHON_FILES); do \
 		$(TOOLS)/checks/linters/bin/mypy --strict --ignore-missing-imports --cache-dir build/work/mypy $$file || exit; done
-	shellcheck $(SCRIPTS)
+	shellcheck --external-sources $(SCRIPTS)
 	$(TOOLS)/actionlint
 
 bench: command $(CHECKPOINTS)/ready $(TOOLS)/bench/peer/ready
 	go build -o build/work/bench/divergence ./build/bench/divergence
 	$(TOOLS)/bench/peer/bin/python -B build/bench/cpu.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
+
+bench-app: build $(CHECKPOINTS)/ready
+	@build/system-packages browser
+	go test -run NONE -bench . ./history
+	cd frontend && npm run bench
+ifeq ($(SYSTEM),Linux)
+	@build/system-packages display
+	build/window/bench build/bin $(CHECKPOINTS)/granite
+endif
 
 clean:
 	rm -rf build/bin build/native build/tools build/work frontend/dist frontend/node_modules

@@ -1,52 +1,61 @@
-// What the page needs from Go. Wails generates types only for arguments and results, so those that travel in events
-// are written here, after Update in app/stream.go.
+// The page's side of app/internal/window. Wails generates the calls and their types; events are declared here.
 
-import type { backend, generate, main } from "../wailsjs/go/models";
+import * as Chats from "../wailsjs/go/window/Chats";
+import * as Models from "../wailsjs/go/window/Models";
+import * as Shell from "../wailsjs/go/window/Shell";
 
-export type Model = backend.Model;
-export type Message = generate.Message;
-export type Library = main.Library;
+export { Chats, Models, Shell };
 
-export interface Progress {
-  stage: string;
-  done: number;
-  total: number;
-}
+type Result<Call extends (...args: never[]) => unknown> = Awaited<ReturnType<Call>>;
 
-export interface Loaded {
-  name: string;
-  backend: string;
-  budget: number;
-  /** Null for a dense model. */
-  resident_share: number | null;
-  notes: string[] | null;
-}
+export type State = Result<typeof Shell.State>;
+export type Model = State["models"][number];
+export type Import = State["imports"][number];
+export type ImportRequest = Import["request"];
+export type Progress = NonNullable<Import["progress"]>;
+export type Thread = Result<typeof Chats.Thread>;
+export type Conversation = Thread["conversation"];
+export type Turn = Thread["turns"][number];
+export type Figures = NonNullable<Turn["figures"]>;
+export type Listed = Result<typeof Chats.List>[number];
+export type Attachment = Result<typeof Chats.Attach>;
+export type Gauge = Result<typeof Models.Gauge>;
+export type Fit = Result<typeof Models.Fit>;
+export type Preview = Result<typeof Models.Preview>;
+export type Folder = Result<typeof Models.Folders>[number];
+export type Candidate = Result<typeof Models.Offers>["found"][number];
 
-/** A null figure was not measured. */
-export interface Result {
-  finish_reason: string;
-  ttft_ms: number | null;
-  decode_tps: number | null;
-  cache_hit_rate: number | null;
-}
-
+/** The twin of Update in stream.go. */
 export interface Update {
   id: string;
   seq: number;
   text?: string;
+  reasoning?: string;
   progress?: Progress;
-  loaded?: Loaded;
   done?: boolean;
-  result?: Result;
+  turn?: Turn;
   error?: string;
 }
 
-/** `load` and `send` resolve once Go has queued the request; its outcome arrives as updates. */
-export interface Bridge {
-  library: () => Promise<Library>;
-  load: (id: string, model: string) => Promise<void>;
-  send: (id: string, model: string, messages: Message[]) => Promise<void>;
-  stop: (id: string) => Promise<void>;
-  onUpdate: (listener: (update: Update) => void) => void;
-  openURL: (url: string) => void;
+export interface Dropped {
+  path: string;
+  model: boolean;
+}
+
+interface Events {
+  state: State;
+  reply: Update;
+  open: "chat" | "new-chat" | "import" | "settings";
+  drop: Dropped[];
+}
+
+/** The part that we use of the runtime that Wails injects into the page. */
+declare const runtime: { EventsOn(name: string, listener: (data: string) => void): void };
+
+export function on<Name extends keyof Events>(name: Name, listener: (value: Events[Name]) => void): void {
+  runtime.EventsOn(name, (data) => listener(JSON.parse(decodeURIComponent(data)) as Events[Name]));
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { percent, sentence, size } from "./format";
+import { percent, period, residency, sentence, size, timeLeft } from "./format";
 
 test("a share never rounds to all or nothing", () => {
   expect([0, 0.001, 0.5, 0.999, 1].map(percent)).toEqual(["0%", "<1%", "50%", "99%", "100%"]);
@@ -13,5 +13,35 @@ test("an error becomes a sentence without changing a name", () => {
   expect(["the disk is full", "granite-1b is damaged."].map(sentence)).toEqual([
     "The disk is full.",
     "granite-1b is damaged.",
+  ]);
+});
+
+test("the time left is never nothing", () => {
+  expect([0, 59, 100, 3599, 8000].map(timeLeft)).toEqual([
+    "1 s left",
+    "59 s left",
+    "2 min left",
+    "1 h 0 min left",
+    "2 h 13 min left",
+  ]);
+});
+
+test("residency counts only the budget that is left for experts", () => {
+  const fit = { least_budget: 300 << 20, fixed_bytes: 200 << 20, expert_bytes: 800 << 20 };
+  expect([299, 400, 1000].map((mebibytes) => residency(fit, mebibytes << 20))).toEqual([
+    "Does not fit: it needs 300 MiB",
+    "25% of its experts in memory, the rest streamed",
+    "All of it in memory",
+  ]);
+});
+
+test("periods follow the calendar, not the clock", () => {
+  const now = new Date(2026, 2, 1, 0, 5);
+  const times = [new Date(2026, 2, 1), new Date(2026, 1, 28, 23, 59), new Date(2026, 1, 22), new Date(2026, 1, 21)];
+  expect(times.map((time) => period(time.getTime(), now))).toEqual([
+    "Today",
+    "Yesterday",
+    "Previous 7 days",
+    "February 2026",
   ]);
 });

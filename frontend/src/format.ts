@@ -1,8 +1,9 @@
-import type { Loaded, Result } from "./bridge";
+import type { Figures, Fit } from "./bridge";
 
 /** Binary units, as the command prints them. */
 export function size(bytes: number): string {
   const mebibytes = bytes / 2 ** 20;
+  if (bytes > 0 && mebibytes < 0.5) return `${Math.ceil(bytes / 1024)} KiB`;
   if (mebibytes >= 1024) return `${Number((mebibytes / 1024).toFixed(1))} GiB`;
   return `${Number(mebibytes.toFixed(mebibytes < 10 ? 1 : 0))} MiB`;
 }
@@ -25,7 +26,7 @@ export function sentence(message: string): string {
 }
 
 /** The figures that were measured for a reply. */
-export function replyFigures({ decode_tps, ttft_ms, cache_hit_rate }: Result): string[] {
+export function replyFigures({ decode_tps, ttft_ms, cache_hit_rate }: Figures): string[] {
   const figures = [];
   if (decode_tps != null) figures.push(`${decode_tps.toFixed(decode_tps < 1 ? 2 : 1)} tokens/s`);
   if (ttft_ms != null) {
@@ -35,8 +36,36 @@ export function replyFigures({ decode_tps, ttft_ms, cache_hit_rate }: Result): s
   return figures;
 }
 
-export function modelFigures({ backend, budget, resident_share }: Loaded): string[] {
-  const figures = [backend.toUpperCase(), `${size(budget)} budget`];
-  if (resident_share != null) figures.push(`${percent(resident_share)} of experts resident`);
-  return figures;
+export function count(number: number, noun: string): string {
+  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+export function parameters(number: number): string {
+  return number.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 2 });
+}
+
+export function timeLeft(seconds: number): string {
+  if (seconds < 60) return `${Math.max(1, Math.ceil(seconds))} s left`;
+  const minutes = Math.round(seconds / 60);
+  return minutes < 60 ? `${minutes} min left` : `${Math.floor(minutes / 60)} h ${minutes % 60} min left`;
+}
+
+/** Says how a model would run within a budget. */
+export function residency({ least_budget, fixed_bytes, expert_bytes }: Fit, budget: number): string {
+  if (budget < least_budget) return `Does not fit: it needs ${size(least_budget)}`;
+  const share = expert_bytes === 0 ? 1 : Math.min(1, (budget - fixed_bytes) / expert_bytes);
+  return share === 1 ? "All of it in memory" : `${percent(share)} of its experts in memory, the rest streamed`;
+}
+
+/** The sidebar's heading for a time. */
+export function period(time: number, now = new Date()): string {
+  const daysAgo = (days: number) => new Date(now.getFullYear(), now.getMonth(), now.getDate() - days).getTime();
+  if (time >= daysAgo(0)) return "Today";
+  if (time >= daysAgo(1)) return "Yesterday";
+  if (time >= daysAgo(7)) return "Previous 7 days";
+  return new Date(time).toLocaleDateString("en", { month: "long", year: "numeric" });
+}
+
+export function baseName(path: string): string {
+  return path.split("/").findLast(Boolean) ?? path;
 }

@@ -23,14 +23,20 @@ var modifiers = map[string]numbers{
 	"cmd":   {1 << 8, 1 << 6}, // Super
 }
 
-// carbonCharacters has each character at its virtual key code, and "_" for other keys.
-const carbonCharacters = "asdfhgzxcv_bqweryt123465=97-80]ou[ip_lj'k;\\,/nm.__`"
+// carbonCharacters has each letter and digit at its virtual key code, and "_" for other keys.
+const carbonCharacters = "asdfhgzxcv_bqweryt123465_97_80_ou_ip_lj_k____nm"
 
 var carbonFunctionKeys = []uint32{122, 120, 99, 118, 96, 97, 98, 100, 101, 109, 103, 111}
 
 const x11F1 = 0xffbe
 
-var namedKeys = map[string]numbers{"space": {49, ' '}, "enter": {36, 0xff0d}, "tab": {48, 0xff09}}
+// namedKeys go by the names of a web page's KeyboardEvent.code.
+var namedKeys = map[string]numbers{
+	"space": {49, ' '}, "enter": {36, 0xff0d}, "tab": {48, 0xff09},
+	"arrowleft": {123, 0xff51}, "arrowup": {126, 0xff52}, "arrowright": {124, 0xff53}, "arrowdown": {125, 0xff54},
+	"backquote": {50, '`'}, "minus": {27, '-'}, "equal": {24, '='}, "bracketleft": {33, '['}, "bracketright": {30, ']'},
+	"backslash": {42, '\\'}, "semicolon": {41, ';'}, "quote": {39, '\''}, "comma": {43, ','}, "period": {47, '.'}, "slash": {44, '/'},
+}
 
 // Parse reads modifiers and a key, joined by "+". It refuses what would take a key away from ordinary typing.
 func Parse(text string) (Hotkey, error) {
@@ -50,7 +56,7 @@ func Parse(text string) (Hotkey, error) {
 		digits, isFunction := strings.CutPrefix(name, "f")
 		n, _ := strconv.Atoi(digits)
 		if !isFunction || n < 1 || n > len(carbonFunctionKeys) {
-			return Hotkey{}, fmt.Errorf("%q is not a hotkey: end it with a letter, digit, punctuation key, space, enter, tab or F1 to F12", text)
+			return Hotkey{}, fmt.Errorf("%q is not a hotkey: end it with a letter, digit, punctuation or arrow key, space, enter, tab or F1 to F12", text)
 		}
 		key = numbers{carbonFunctionKeys[n-1], x11F1 + uint32(n-1)}
 	} else if held.x11&^modifiers["shift"].x11 == 0 {

@@ -15,7 +15,7 @@ func TestParse(t *testing.T) {
 		"ctrl+5":          {Code{0x17, 0x1000}, Code{0x35, 4}},
 		"ctrl+l":          {Code{0x25, 0x1000}, Code{0x6c, 4}},
 		"ctrl+m":          {Code{0x2e, 0x1000}, Code{0x6d, 4}},
-		"ctrl+`":          {Code{0x32, 0x1000}, Code{0x60, 4}},
+		"ctrl+backquote":  {Code{0x32, 0x1000}, Code{0x60, 4}},
 		"f1":              {Code{0x7a, 0}, Code{0xffbe, 0}},
 		"shift+F12":       {Code{0x6f, 0x200}, Code{0xffc9, 1}},
 	} {

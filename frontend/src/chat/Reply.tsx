@@ -1,0 +1,74 @@
+import { RefreshCw } from "lucide-preact";
+import type { Turn } from "../bridge";
+import { CopyButton, IconButton } from "../controls/Button";
+import { Notice } from "../controls/Notice";
+import { ProgressBar } from "../controls/ProgressBar";
+import { count, replyFigures } from "../format";
+import { memoryOpen } from "../state/app";
+import { busy, liveOf, regenerate } from "../state/chat";
+import { Branches } from "./Branches";
+import { ContextFull } from "./ContextFull";
+import { Markdown } from "./Markdown";
+
+const endings: Record<string, string> = {
+  stopped: "Stopped",
+  interrupted: "Interrupted",
+  failed: "Failed",
+  full: "Context full",
+};
+
+/** An assistant's message. Only the last one offers a way out of a failure. */
+export function Reply({ turn, last }: { turn: Turn; last: boolean }) {
+  const running = turn.status === "running";
+  const live = running ? liveOf(turn.id).value : undefined;
+  const { content, reasoning } = live ?? turn;
+  const { figures } = turn;
+  const facts = [endings[turn.status] ?? [], figures ? replyFigures(figures) : []].flat();
+  if (figures?.omitted) facts.push(`${count(figures.omitted, "early message")} left out`);
+
+  return (
+    <article class="reply" id={turn.id} aria-label="Reply" aria-busy={running}>
+      {reasoning && (
+        // It is open while it is all there is to see, and folds when the answer starts.
+        <details class="reasoning" open={running && !content}>
+          <summary>{running && !content ? "Thinking…" : "Reasoning"}</summary>
+          <Markdown text={reasoning} />
+        </details>
+      )}
+      {content && <Markdown text={content} />}
+      {running && !content && !reasoning && (
+        <ProgressBar
+          progress={live?.progress}
+          tokenStage="reading"
+          names={{ "": "Waiting for the model", loading: `Loading ${turn.model}`, reading: "Reading the prompt" }}
+        />
+      )}
+      {last && turn.status === "failed" && (
+        <Notice failure title="The reply failed" message={turn.error}>
+          <button onClick={() => regenerate(turn)}>Retry</button>
+          {turn.error.includes("budget") && (
+            <button onClick={() => (memoryOpen.value = true)}>Change the budget…</button>
+          )}
+        </Notice>
+      )}
+      {last && figures?.full && <ContextFull turn={turn} figures={figures} />}
+      {!running && (
+        <footer>
+          <Branches turn={turn} />
+          <span class="actions">
+            {content && <CopyButton label="Copy reply" text={content} />}
+            <IconButton
+              icon={RefreshCw}
+              label="Regenerate"
+              aria-disabled={busy.value}
+              onClick={() => regenerate(turn)}
+            />
+          </span>
+          <span class="figures" title={turn.error || turn.model}>
+            {facts.join(" · ")}
+          </span>
+        </footer>
+      )}
+    </article>
+  );
+}

@@ -1,0 +1,89 @@
+import {
+  ChevronDown,
+  ChevronLeft,
+  Download,
+  Ellipsis,
+  Maximize2,
+  Minimize2,
+  PanelLeft,
+  SquarePen,
+} from "lucide-preact";
+import { Models } from "../bridge";
+import { IconButton } from "../controls/Button";
+import { Menu, type MenuItem } from "../controls/Menu";
+import { percent, size } from "../format";
+import { toggleExpanded } from "../shortcuts";
+import { app, attempt, drawerOpen, go, selectedModel, view, wide } from "../state/app";
+import { focusComposer, newChat, thread } from "../state/chat";
+import { chatActions } from "./chatActions";
+
+export function Toolbar() {
+  const { conversation } = thread.value;
+  const { expanded } = app.value.settings;
+  const chatting = view.value === "chat";
+  return (
+    <header class="toolbar">
+      {!chatting && <IconButton icon={ChevronLeft} label="Back to the chat" onClick={focusComposer} />}
+      {chatting && !wide.value && (
+        <IconButton icon={PanelLeft} label="Show chats" onClick={() => (drawerOpen.value = true)} />
+      )}
+      {chatting ? <ModelMenu /> : <h1>{view.value === "models" ? "Models" : "Settings"}</h1>}
+      <span class="spacer" />
+      {view.value !== "models" && <ImportBadge />}
+      {chatting && conversation.id && (
+        <Menu class="icon" aria-label="Chat actions" title="Chat actions" items={chatActions(conversation)}>
+          <Ellipsis aria-hidden />
+        </Menu>
+      )}
+      <IconButton icon={SquarePen} label="New chat" shortcut="n" onClick={newChat} />
+      <IconButton
+        icon={expanded ? Minimize2 : Maximize2}
+        label={expanded ? "Shrink to a panel" : "Open as a full window"}
+        shortcut="e"
+        onClick={toggleExpanded}
+      />
+    </header>
+  );
+}
+
+function ModelMenu() {
+  const { models, loaded, loading } = app.value;
+  const selected = selectedModel.value;
+  const items: MenuItem[] = models.map((model) => ({
+    label: model.name,
+    detail: model.unavailable ? "unavailable" : model.problem ? "damaged" : size(model.bytes),
+    checked: model.name === selected,
+    disabled: Boolean(model.problem),
+    run: () => attempt(Models.Load(model.name)),
+  }));
+  items.push({ label: "Import and manage…", apart: items.length > 0, run: () => go("models") });
+  if (loaded) items.push({ label: "Unload", run: () => attempt(Models.Unload()) });
+
+  const status = loaded?.name === selected ? "loaded" : loading ? "loading" : "not loaded";
+  return (
+    <Menu
+      class="model-menu"
+      aria-label={selected ? `Model: ${selected}, ${status}` : "Model: none"}
+      title={selected && `${selected}, ${status}`}
+      items={items}
+    >
+      <i class="dot" data-status={status} />
+      <span>{selected || "No model"}</span>
+      <ChevronDown aria-hidden />
+    </Menu>
+  );
+}
+
+/** Keeps an import in sight while the user chats. */
+function ImportBadge() {
+  const shown = app.value.imports.find((one) => one.status === "running" || one.status === "failed");
+  if (!shown || app.value.models.length === 0) return null;
+  const { done = 0, total = 0 } = shown.progress ?? {};
+  const text = shown.status === "failed" ? "Failed" : total > 0 ? percent(done / total) : "…";
+  return (
+    <button class="badge" aria-label={`Import of ${shown.request.name ?? ""}: ${text}`} onClick={() => go("models")}>
+      <Download aria-hidden />
+      {text}
+    </button>
+  );
+}
