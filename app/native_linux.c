@@ -64,8 +64,6 @@ void native_adopt(void) {
     g_signal_handlers_disconnect_by_func(window, gtk_widget_hide_on_delete, NULL);
     g_signal_connect(window, "delete-event", G_CALLBACK(on_close), NULL);
     g_signal_connect(window, "key-press-event", G_CALLBACK(on_key), NULL);
-    // A position then names the corner of the window manager's frame, whose size is not known here.
-    gtk_window_set_gravity(window, GDK_GRAVITY_NORTH_EAST);
     if (on_x11()) {
         gdk_window_add_filter(gdk_get_default_root_window(), on_root_event, NULL);
     }
@@ -95,6 +93,7 @@ void native_place(NativeRect frame, bool floating) {
     gtk_window_set_skip_taskbar_hint(window, floating && !reachable);
     gtk_window_resize(window, frame.width, frame.height);
     gtk_window_move(window, frame.x, frame.y);
+    gdk_window_move(gtk_widget_get_window(GTK_WIDGET(window)), frame.x, frame.y); // GTK's move is lost on a hidden window
 }
 
 bool native_is_visible(void) { return gtk_widget_get_visible(GTK_WIDGET(window)); }

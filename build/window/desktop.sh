@@ -90,7 +90,8 @@ await_quit() {
 
 # The window
 
-is_shown() { window=$(xdotool search --onlyvisible --class '^sluice-app$' 2>/dev/null) && [[ $(xdotool getwindowname "$window") == Sluice ]]; }
+# The window manager's list leaves out hidden windows and tooltips.
+is_shown() { window=$(($(wmctrl -lx | awk '$3 ~ /^sluice-app/ && $NF == "Sluice" { print $1 }'))) && ((window)); }
 has_focus() { is_shown && [[ $(xdotool getactivewindow 2>/dev/null) == "$window" ]]; }
 
 # The menu-bar item

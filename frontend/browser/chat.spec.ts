@@ -129,8 +129,8 @@ test("model output and attachments stay text, and links leave the window", async
   await page.locator(".chat-row > button").first().click();
   await expect(sluice.reply).toContainText(markup);
   await expect(page.locator("body img, body script:not([src])")).toHaveCount(0);
-  await expect(page.getByRole("link")).toHaveText(["good"]);
-  await page.getByRole("link").click();
+  await expect(page.getByRole("link")).toHaveText(["https://example.com/a.png", "good"]);
+  await page.getByRole("link", { name: "good" }).click();
   await expect.poll(() => sluice.asked("OpenURL")).toEqual(["https://example.com/Go_(game)"]);
   await expect(page).toHaveTitle("Sluice");
 });
@@ -167,6 +167,7 @@ test("a long prompt shows its progress and the time left", async ({ sluice }) =>
   await sluice.start("granite");
   await sluice.send(passage.repeat(6));
   await expect(sluice.reply).toContainText(/Reading the prompt….+ of [\d,]+ tokens · .+ left/);
+  await expect(sluice.page.getByRole("meter", { name: "Context" })).toHaveText(/^\d,\d{3} of /);
   await sluice.inspect("reading");
   await sluice.button("Stop").click();
   await expect(sluice.reply).toContainText("Stopped");

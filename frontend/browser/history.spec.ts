@@ -130,6 +130,6 @@ test("a damaged database is kept aside and reported", async ({ sluice, page }) =
   await expect(page.getByRole("status")).toContainText("damaged");
   await sluice.inspect("damaged");
   const kept = readdirSync(sluice.home).filter((name) => name.includes("damaged"));
-  expect(kept.map((name) => readFileSync(join(sluice.home, name), "utf8"))).toContain(damaged);
+  expect(kept.map((name) => readFileSync(join(sluice.home, name, "history.db"), "utf8"))).toContain(damaged);
   expect(await sluice.ask("What is the capital of France?")).toContain("Paris");
 });

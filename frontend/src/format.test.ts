@@ -10,9 +10,10 @@ test("sizes are short", () => {
 });
 
 test("an error becomes a sentence without changing a name", () => {
-  expect(["the disk is full", "granite-1b is damaged."].map(sentence)).toEqual([
+  expect(["the disk is full", "granite-1b is damaged.", "give it 1 GiB (--budget 1GiB)"].map(sentence)).toEqual([
     "The disk is full.",
     "granite-1b is damaged.",
+    "Give it 1 GiB.",
   ]);
 });
 

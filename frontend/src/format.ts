@@ -19,9 +19,9 @@ export function capitalized(text: string): string {
   return text.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
 }
 
-/** Makes a sentence of a Go error. */
+/** Makes a sentence of a Go error, without the flags that it names in brackets for the command's users. */
 export function sentence(message: string): string {
-  const text = capitalized(message.trim());
+  const text = capitalized(message.trim().replace(/ \(--[^)]*\)/g, ""));
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }
 

@@ -1,3 +1,4 @@
+import { useComputed } from "@preact/signals";
 import { ArrowUp, Paperclip, SlidersHorizontal, Square } from "lucide-preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { IconButton } from "../controls/Button";
@@ -5,7 +6,7 @@ import { count } from "../format";
 import { isComposing, isSubmit } from "../keys";
 import { pickAttachments } from "../shortcuts";
 import { app, selectedModel } from "../state/app";
-import { canSend, editing, focusRequests, runningReply, send, stop, thread } from "../state/chat";
+import { canSend, editing, focusRequests, liveOf, runningReply, send, stop, thread } from "../state/chat";
 import { detach, draft, editDraft, openID } from "../state/draft";
 import { ChatSettings } from "./ChatSettings";
 import { Chip, Field } from "./Field";
@@ -73,7 +74,11 @@ export function Composer() {
 /** The conversation so far and the files about to be sent, against what the model and the budget hold. */
 function ContextMeter() {
   const figures = thread.value.turns.findLast((turn) => turn.figures?.prompt_tokens)?.figures;
-  const past = figures ? figures.prompt_tokens + figures.reply_tokens : 0;
+  const beingRead = useComputed(() => {
+    const progress = runningReply.value ? liveOf(runningReply.value).value?.progress : undefined;
+    return progress?.stage === "reading" ? progress.total : 0;
+  });
+  const past = Math.max(beingRead.value, figures ? figures.prompt_tokens + figures.reply_tokens : 0);
   const used = draft.value.attached.reduce((sum, { file }) => sum + (file?.tokens ?? 0), past);
   const { loaded } = app.value;
   if (loaded?.name !== selectedModel.value) return <span class="context">{used > 0 && count(used, "token")}</span>;
