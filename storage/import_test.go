@@ -112,6 +112,12 @@ func TestEveryArrangementGivesTheSamePack(t *testing.T) {
 			files["model.safetensors.index.json"] = indexOf(firstShard, secondShard)
 			return files
 		},
+		"stale index beside one file of another name": func(m *model) folder {
+			files := m.files()
+			files["weights.safetensors"], files["model.safetensors.index.json"] = files["model.safetensors"], indexOf(firstShard, secondShard)
+			delete(files, "model.safetensors")
+			return files
+		},
 		"stale index beside other shards": func(m *model) folder {
 			files := m.shardedFiles()
 			files["model.safetensors.index.json"] = indexOf("model-00001-of-00013.safetensors")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -52,6 +53,13 @@ func TestBadCheckpointsAreRefused(t *testing.T) {
 		"a web page":    {withFiles(func(f folder) { f[weights] = []byte("<!doctype html>") }), []string{weights, "limit"}},
 		"absent shard":  {withShards(func(f folder) { delete(f, firstShard) }), []string{firstShard, "finish the download"}},
 		"partial file":  {renamed(weights + ".crdownload"), []string{"crdownload", "unfinished download"}},
+		"absent unnumbered shard": {
+			withShards(func(f folder) {
+				f["a.safetensors"], f[weights+".index.json"] = f[firstShard], indexOf("a.safetensors", "b.safetensors")
+				delete(f, firstShard)
+				delete(f, secondShard)
+			}), []string{"b.safetensors", "finish the download"},
+		},
 		"repeated shard": {
 			withShards(func(f folder) { f[secondShard] = f[firstShard] }), []string{"in both", firstShard, secondShard},
 		},
@@ -105,6 +113,15 @@ func TestBadCheckpointsAreRefused(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADanglingLinkIsNamed(t *testing.T) {
+	files := newModel(tiny, BF16).files()
+	delete(files, "model.safetensors")
+	dir := files.write(t)
+	check(t, os.Symlink("../blobs/gone", filepath.Join(dir, "model.safetensors")))
+	_, err := tryImport(t, testLibrary(t), dir, ImportOptions{})
+	wantError(t, err, "model.safetensors is a link to ../blobs/gone", "download")
 }
 
 func TestBadArgumentsAreRefused(t *testing.T) {

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,7 +33,11 @@ func Shards(ctx context.Context, source Source) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return chooseShards(source.Files(), text)
+	shards, err := chooseShards(source.Files(), text)
+	if folder, ok := source.(*Folder); ok && err != nil {
+		err = cmp.Or(folder.brokenLink, err)
+	}
+	return shards, err
 }
 
 var numberedShard = regexp.MustCompile(`^(.*-)(\d{1,6})-of-(\d{1,6})\.safetensors$`)
@@ -54,6 +59,7 @@ func chooseShards(files map[string]int64, indexText []byte) ([]string, error) {
 		return indexed, nil
 	}
 
+	incomplete := len(missing) < len(indexed) // a part of some set is here
 	var sets [][]string
 	var singles []string
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -63,7 +69,7 @@ func chooseShards(files map[string]int64, indexText []byte) ([]string, error) {
 		if !numberedShard.MatchString(name) {
 			singles = append(singles, name)
 		} else if set, absent := numberedSet(name, files); absent != "" {
-			missing = append(missing, absent)
+			missing, incomplete = append(missing, absent), true
 		} else if set[0] == name {
 			sets = append(sets, set)
 		}
@@ -73,10 +79,10 @@ func chooseShards(files map[string]int64, indexText []byte) ([]string, error) {
 		return sets[0], nil
 	case slices.Contains(singles, "model.safetensors"):
 		return []string{"model.safetensors"}, nil
+	case len(sets) == 0 && len(singles) == 1 && !incomplete:
+		return singles, nil
 	case len(sets) == 0 && len(missing) > 0:
 		return nil, fmt.Errorf("the weight file %s is missing: finish the download, then import again", missing[0])
-	case len(sets) == 0 && len(singles) == 1:
-		return singles, nil
 	case len(sets) > 0 || len(singles) > 0:
 		for _, set := range sets {
 			singles = append(singles, set[0])

@@ -29,6 +29,8 @@ type Folder struct {
 	dir      string
 	files    map[string]int64
 	modified map[string]time.Time
+
+	brokenLink error // to weights, which explains their absence best
 }
 
 // OpenFolder lists a folder. It follows symbolic links, and a dangling one counts as a file that is not there.
@@ -39,8 +41,12 @@ func OpenFolder(dir string) (*Folder, error) {
 	}
 	folder := &Folder{dir: dir, files: map[string]int64{}, modified: map[string]time.Time{}}
 	for _, entry := range entries {
-		if info, err := os.Stat(filepath.Join(dir, entry.Name())); err == nil && info.Mode().IsRegular() {
-			folder.files[entry.Name()], folder.modified[entry.Name()] = info.Size(), info.ModTime()
+		name, file := entry.Name(), filepath.Join(dir, entry.Name())
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+			folder.files[name], folder.modified[name] = info.Size(), info.ModTime()
+		} else if target, notLink := os.Readlink(file); err != nil && notLink == nil && filepath.Ext(name) == ".safetensors" {
+			folder.brokenLink = fmt.Errorf("%s is a link to %s, which is not there: connect its disk, or download the model again",
+				name, target)
 		}
 	}
 	return folder, nil
