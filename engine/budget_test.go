@@ -117,7 +117,7 @@ func TestWhatTheSlotsCannotMakeRoomForIsRefused(t *testing.T) {
 		mustMention(t, err, "KV for 768 tokens", "--budget", "shorten")
 
 		result := answer(t, s, generate.Request{Prompt: digits(500), IgnoreEOS: true})
-		if len(result.TokenIDs) != 13 || result.FinishReason != generate.FinishLength {
+		if len(result.TokenIDs) != 13 || result.FinishReason != generate.FinishLength || !result.Full || result.LeastBudget <= budget {
 			t.Errorf("a reply that outgrew the budget has %d tokens, and ended by %s", len(result.TokenIDs), result.FinishReason)
 		}
 		mustMention(t, errors.New(result.Notice), "--budget")

@@ -31,10 +31,10 @@ func (m *Model) BudgetTokens() int {
 }
 
 // overContext refuses a prompt that no budget would hold.
-func (m *Model) overContext(tokens int) *generate.FullError {
+func (m *Model) overContext(tokens int, about string) *generate.FullError {
 	return &generate.FullError{Tokens: tokens, Limit: m.BudgetTokens(), Message: fmt.Sprintf(
-		"the prompt has %d tokens, but %s reads at most %d: shorten it, or start a new conversation",
-		tokens, m.pack.Name, m.decoder.Context)}
+		"the prompt has %s%d tokens, but %s reads at most %d: shorten it, or start a new conversation",
+		about, tokens, m.pack.Name, m.decoder.Context)}
 }
 
 // overBudget says what would hold a context that was refused. Another budget starts with no KV, so it must hold a whole pass.
@@ -46,30 +46,57 @@ func (s *Session) overBudget(tokens int) *generate.FullError {
 	}
 }
 
-// Tokenize returns the tokens of a request, after taking room for a long text from the slots, or failing that from the
-// KV. A text that even then has no room is refused with a [generate.FullError].
+// Expect takes room from the slots, or failing that from the KV, for a text that is yet to arrive, and for the bytes
+// that other processes under the budget hold outside [Options.Footprint]. If even then there is none, the text is refused
+// with a [generate.FullError]. No room is given back before the next [Session.Tokenize].
+func (s *Session) Expect(ctx context.Context, textBytes int, outside int64) error {
+	s.outside = outside
+	if textRoom(textBytes)+outside <= s.textBytes {
+		return nil
+	}
+	return s.holdText(ctx, textBytes)
+}
+
+// Tokenize returns the tokens of a request, after taking room for its text as [Session.Expect] does.
 func (s *Session) Tokenize(ctx context.Context, request *generate.Request) ([]int32, error) {
-	if s.textBytes = textRoom(request.TextBytes()); s.textBytes > 0 {
-		pass := 1
-		if s.pending != nil {
-			pass = len(s.pending.tokens)
-		}
-		err := s.makeRoom(ctx, s.room, pass)
-		if isOverBudget(err) {
-			s.reset()
-			err = s.makeRoom(ctx, 1, 1)
-		}
-		if isOverBudget(err) {
-			full := s.overBudget(request.TextBytes() / textBytesPerToken)
-			if full.Tokens > s.model.decoder.Context {
-				full.LeastBudget = 0
-			}
-			return nil, full
-		} else if err != nil {
-			return nil, err
-		}
+	if err := s.holdText(ctx, request.TextBytes()); err != nil {
+		return nil, err
 	}
 	return s.model.Tokenize(request)
+}
+
+func (s *Session) holdText(ctx context.Context, textBytes int) (err error) {
+	before := s.textBytes
+	if s.textBytes = textRoom(textBytes) + s.outside; s.textBytes <= before {
+		return nil
+	}
+	defer func() {
+		if err != nil {
+			s.textBytes, s.outside = before, 0
+		}
+	}()
+	// The KV is not given up for a text that would have no room even so.
+	if _, err := s.model.memory.slotsFor(s.need(1, 1)); err != nil {
+		return s.overText(textBytes)
+	}
+	pass := 1
+	if s.pending != nil {
+		pass = len(s.pending.tokens)
+	}
+	if err = s.makeRoom(ctx, s.room, pass); isOverBudget(err) {
+		s.reset()
+		err = s.makeRoom(ctx, 1, 1)
+	}
+	return err
+}
+
+// overText refuses a text that has no room to be counted in.
+func (s *Session) overText(textBytes int) *generate.FullError {
+	tokens := textBytes/textBytesPerToken + 1
+	if tokens > s.model.decoder.Context {
+		return s.model.overContext(tokens, "about ")
+	}
+	return s.overBudget(tokens)
 }
 
 func isOverBudget(err error) bool {

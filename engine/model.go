@@ -165,7 +165,7 @@ func (m *Model) checkTokens(tokens []int32) error {
 		return errors.New("the prompt has no tokens: give some text")
 	}
 	if len(tokens) > m.decoder.Context {
-		return m.overContext(len(tokens))
+		return m.overContext(len(tokens), "")
 	}
 	for _, token := range tokens {
 		if token < 0 || int(token) >= m.decoder.Vocab {

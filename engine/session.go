@@ -22,7 +22,8 @@ type Session struct {
 	prompt  *mark // of the end of the last prompt
 	pending *pass // cancelled part of the way
 
-	textBytes int64 // what the current request's text takes of the budget
+	textBytes int64 // what the current request's text takes of the budget, with outside
+	outside   int64 // as last expected
 }
 
 // mark is a point that a session can return to, even if its states cannot be trimmed.

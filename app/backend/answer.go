@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"sluice/app/backend/internal/wire"
 	"sluice/engine/generate"
 	"sluice/history"
 )
@@ -62,7 +61,7 @@ func (b *Backend) Answer(ctx context.Context, replyID string, options AnswerOpti
 
 	a.turn.Content, a.turn.Reasoning = d.content.String(), d.reasoning.String()
 	if errors.Is(err, context.Canceled) {
-		result, err = &Result{FinishReason: generate.FinishCancelled, TokenIDs: []int32{}}, nil
+		result, err = cancelled(), nil
 	}
 	a.conclude(result, err)
 	return &a.turn, result, store.Finish(saving, a.turn)
@@ -111,29 +110,7 @@ func (a *answer) generateWithin(ctx context.Context, model string, limit int, ob
 		return nil, &FullError{Tokens: request.TextBytes() / bytesPerToken, Limit: limit, Message: fmt.Sprintf(
 			"the conversation has more than the %d MiB of text that a prompt may have: start a new one", generate.MaxTextBytes>>20)}
 	}
-	return a.generateWith(ctx, model, request, observer)
-}
-
-// generateWith is like [Backend.Generate], but refuses unless the loaded model is the one that is named.
-func (b *Backend) generateWith(ctx context.Context, model string, request Request, observer Observer) (*Result, error) {
-	if err := request.Validate(); err != nil {
-		return nil, err
-	}
-	var generated wire.Generated
-	err := b.inTurn(ctx, "generating", func(ctx context.Context) error {
-		if b.model == nil || b.asked.name != model {
-			return errModelReplaced
-		}
-		err := b.model.call(ctx, wire.Command{Generate: &request}, observer, &generated)
-		if b.model.dead {
-			b.unload()
-		} else if err == nil {
-			generated.Loaded.Notes = b.Status().Loaded.Notes
-			b.changeStatus(func(s *Status) { s.Loaded = generated.Loaded })
-		}
-		return err
-	})
-	return generated.Result, err
+	return a.generate(ctx, model, request, observer)
 }
 
 // conclude gives the turn its status and figures.

@@ -139,38 +139,54 @@ func (b *Backend) unload() {
 // result has the reply so far. A prompt that does not fit gets a [*FullError]. If the worker dies, the
 // model is no longer loaded.
 func (b *Backend) Generate(ctx context.Context, request Request, observer Observer) (*Result, error) {
+	return b.generate(ctx, "", request, observer)
+}
+
+// generate refuses unless the loaded model is the one that is named, if one is.
+func (b *Backend) generate(ctx context.Context, model string, request Request, observer Observer) (*Result, error) {
 	if err := cmp.Or(request.Validate(), checkEncoding(&request)); err != nil {
 		return nil, err
 	}
-	var result *Result
-	err := b.inTurn(ctx, "generating", func(ctx context.Context) (err error) {
-		result, err = b.generate(ctx, &request, observer)
+	var generated wire.Generated
+	err := b.inTurn(ctx, "generating", func(ctx context.Context) error {
+		switch {
+		case model != "" && (b.model == nil || b.asked.name != model):
+			return errModelReplaced
+		case b.model == nil:
+			return errors.New("no model is loaded: choose one first")
+		}
+		err := b.model.callWithText(ctx, wire.Command{Generate: &request}, &request, observer, &generated)
+		if b.model.dead {
+			b.unload()
+		} else if err == nil {
+			generated.Loaded.Notes = b.Status().Loaded.Notes
+			b.changeStatus(func(s *Status) { s.Loaded = generated.Loaded })
+		}
 		return err
 	})
 	if errors.Is(err, context.Canceled) {
-		return &Result{FinishReason: generate.FinishCancelled, TokenIDs: []int32{}}, nil
-	}
-	return result, err
-}
-
-// generate is for a caller whose turn it is.
-func (b *Backend) generate(ctx context.Context, request *Request, observer Observer) (*Result, error) {
-	if b.model == nil {
-		return nil, errors.New("no model is loaded: choose one first")
-	}
-	var generated wire.Generated
-	err := b.model.call(ctx, wire.Command{Generate: request}, observer, &generated)
-	if b.model.dead {
-		b.unload()
-	} else if err == nil {
-		generated.Loaded.Notes = b.Status().Loaded.Notes
-		b.changeStatus(func(s *Status) { s.Loaded = generated.Loaded })
+		return cancelled(), nil
 	}
 	return generated.Result, err
 }
 
+// cancelled is the result of a reply that was stopped before it began.
+func cancelled() *Result { return &Result{FinishReason: generate.FinishCancelled, TokenIDs: []int32{}} }
+
+// MakeRoom takes room from the loaded model, if there is one, for a message that this process is about to read and to
+// pass to [Backend.Ask]. The room is kept until the next reply. A message that has none gets a [*FullError].
+func (b *Backend) MakeRoom(ctx context.Context, textBytes int) error {
+	return b.inTurn(ctx, "idle", func(ctx context.Context) error {
+		if b.model == nil {
+			return nil
+		}
+		return b.model.call(ctx, wire.Command{Expect: &wire.Expect{TextBytes: textBytes, Storing: true}}, Observer{}, new(bool))
+	})
+}
+
 // CountTokens returns how many tokens a model would read for a request's messages, or for its raw prompt. The loaded
-// model counts within its budget, once any reply has ended. For any other a worker loads the tokenizer alone.
+// model counts within its budget, once any reply has ended, and estimates a text that has no room there. For any other
+// a worker loads the tokenizer alone.
 func (b *Backend) CountTokens(ctx context.Context, model string, request Request) (tokens int, err error) {
 	if len(request.Messages) == 0 && request.Prompt == "" {
 		return 0, nil
@@ -188,11 +204,13 @@ func (b *Backend) CountTokens(ctx context.Context, model string, request Request
 			if b.model == nil || b.asked.pack != pack {
 				return nil
 			}
-			err := b.model.call(ctx, command, Observer{}, &tokens)
-			if _, noRoom := errors.AsType[*FullError](err); noRoom || b.model.dead {
+			err := b.model.callWithText(ctx, command, &request, Observer{}, &tokens)
+			if counted = !b.model.dead; !counted {
 				return nil
 			}
-			counted = true
+			if full, noRoom := errors.AsType[*FullError](err); noRoom {
+				tokens, err = full.Tokens, nil
+			}
 			return err
 		})
 	}

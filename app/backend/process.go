@@ -72,9 +72,7 @@ func (b *Backend) startWorker() (*process, error) {
 // call runs one command to its end, and decodes its answer into result. A cancel is passed on, and the worker says
 // what came of it.
 func (p *process) call(ctx context.Context, command wire.Command, observer Observer, result any) error {
-	encoder := json.NewEncoder(p.commands)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(command); err != nil {
+	if err := wire.Send(p.commands, command); err != nil {
 		return p.died()
 	}
 	answered, watched := make(chan struct{}), make(chan struct{})
@@ -85,7 +83,7 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 		case <-answered:
 			return
 		case <-ctx.Done():
-			_ = encoder.Encode(wire.Command{Cancel: true}) // a dead worker shows in its events
+			_ = wire.Send(p.commands, wire.Command{Cancel: true}) // a dead worker shows in its events
 		}
 		select {
 		case <-answered:
@@ -115,6 +113,14 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 			p.divided(*event.Division)
 		}
 	}
+}
+
+// callWithText is call for a loaded model and a command that carries a request, whose text is given room first.
+func (p *process) callWithText(ctx context.Context, command wire.Command, request *Request, observer Observer, result any) error {
+	if err := p.call(ctx, wire.Command{Expect: &wire.Expect{TextBytes: request.TextBytes()}}, Observer{}, new(bool)); err != nil {
+		return err
+	}
+	return p.call(ctx, command, observer, result)
 }
 
 // died collects a worker that stopped answering, and says why it did.

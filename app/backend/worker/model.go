@@ -20,8 +20,12 @@ import (
 	"sluice/storage"
 )
 
-// parentHeadroom is what the parent grows by once it streams replies: garbage, and code not yet paged in.
-const parentHeadroom = 6 << 20
+const (
+	// parentHeadroom is what the parent grows by once it streams replies: garbage, and code not yet paged in.
+	parentHeadroom = 6 << 20
+	// bytesPerStoredByte is what the history takes to store and index a text at worst, when no word comes twice.
+	bytesPerStoredByte = 100
+)
 
 // model is the one model of a worker, which lives until the process ends.
 type model struct {
@@ -31,6 +35,8 @@ type model struct {
 	pack    *storage.Pack
 	budget  int64
 	lock    *flock.Flock
+
+	parentRoom int64 // what the baseline allows the parent
 
 	division wire.Division // as it was last sent
 }
@@ -101,9 +107,23 @@ func (m *model) baseline() int64 {
 		return unmeasured
 	}
 	if m.request.CountParent {
+		m.parentRoom = footprint.Now - m.division.Runtime + parentHeadroom
 		return footprint.Now + parentHeadroom
 	}
 	return footprint.Now
+}
+
+// expect makes room for a text, and for what the parent has grown by, as it does with a long conversation.
+func (m *model) expect(ctx context.Context, text *wire.Expect) error {
+	debug.FreeOSMemory() // what the last text left, before its room goes back to the slots
+	var outside int64
+	if m.request.CountParent {
+		parent, _ := guard.ReadFootprint(os.Getppid()) // the baseline allows for one that cannot be measured
+		if outside = max(parent.Now-m.parentRoom, 0); text.Storing {
+			outside += int64(text.TextBytes) * bytesPerStoredByte
+		}
+	}
+	return m.session.Expect(ctx, text.TextBytes, outside>>20<<20) // whole MiB, so that a little noise moves no slot
 }
 
 func (m *model) describe() *wire.Loaded {

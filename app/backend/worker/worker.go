@@ -2,6 +2,7 @@
 package worker
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -67,10 +68,9 @@ type job struct {
 func readJobs() <-chan job {
 	jobs := make(chan job)
 	go func() {
-		commands, cancel := json.NewDecoder(os.Stdin), func() {}
+		commands, cancel := bufio.NewReader(os.Stdin), func() {}
 		for {
-			var command wire.Command
-			err := commands.Decode(&command)
+			command, err := wire.Receive(commands)
 			cancel()
 			if err != nil {
 				close(jobs)
@@ -114,6 +114,8 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 			return nil, err
 		}
 		return w.model.describe(), nil
+	case command.Expect != nil && w.model != nil:
+		return true, w.model.expect(ctx, command.Expect)
 	case command.Generate != nil && w.model != nil:
 		return w.model.generate(ctx, command.Generate, generate.Observer{
 			Text: func(delta string) { w.send(wire.Event{Text: delta}) }, Progress: w.report,

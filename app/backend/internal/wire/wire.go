@@ -1,4 +1,5 @@
-// Package wire is what the backend and its worker process say to each other: one JSON value after another.
+// Package wire is what the backend and its worker process say to each other: one JSON value after another, with
+// a request's texts beside it.
 //
 // Commands go to the worker's standard input, and events come back on descriptor 3, where no native library prints.
 // Every command but Cancel is answered by any number of events that follow its work and then one Done or Error. The worker
@@ -24,6 +25,7 @@ type Command struct {
 	SelfCheck *MLXMode          `json:",omitempty"`
 	Import    *Import           `json:",omitempty"` // gives a storage.ImportResult
 	Load      *Load             `json:",omitempty"` // gives a Loaded; at most once for a worker
+	Expect    *Expect           `json:",omitempty"`
 	Generate  *generate.Request `json:",omitempty"` // gives a Generated
 	Count     *Count            `json:",omitempty"` // gives a number of tokens
 	Ping      bool              `json:",omitempty"` // gives whether the loaded model can still read its pack
@@ -118,6 +120,12 @@ type Preview struct {
 type Division struct {
 	Dense, Experts, KV int64
 	Runtime            int64 // the worker's footprint before any weight was loaded
+}
+
+// Expect asks the loaded model to make room for a text, before any process takes memory for it.
+type Expect struct {
+	TextBytes int
+	Storing   bool // the parent is about to put it in the history
 }
 
 // Count asks how many tokens a request has. A worker with a model loaded counts with that one.
