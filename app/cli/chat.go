@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 
 	"sluice/app/backend"
@@ -33,9 +34,20 @@ func (r *run) chat(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	interactive, next := isTerminal(os.Stdin), pipedMessages()
+	input := &budgetedInput{Reader: os.Stdin, makeRoom: func(textBytes int) {
+		// The message is then refused once its whole size is known.
+		if ctx := context.WithoutCancel(ctx); r.backend.MakeRoom(ctx, textBytes) != nil {
+			_ = r.backend.Unload(ctx) // which fails only after Close
+		}
+	}}
+	interactive, next := isTerminal(os.Stdin), pipedMessages(input)
 	if interactive {
-		next = typedMessages()
+		keys, restore, err := openKeyboard(input)
+		if err != nil {
+			return err
+		}
+		defer restore()
+		next = keys.message
 		printNotes(describeLoaded(loaded), chatHelp)
 		// From here Ctrl-C belongs to each reply in turn.
 		ctx = context.WithoutCancel(ctx)
@@ -44,6 +56,8 @@ func (r *run) chat(ctx context.Context) error {
 	}
 
 	for {
+		debug.FreeOSMemory() // what the last message left, before its room goes back to the slots
+		input.read = 0
 		message, err := next()
 		switch command := strings.TrimSpace(message); {
 		case errors.Is(err, io.EOF), command == "/quit", command == "/exit", command == "/bye":
@@ -84,7 +98,7 @@ func (r *run) newTalk() *talk {
 	}}
 }
 
-// startTalk opens the history before it loads the model, so that the budget counts the history's memory.
+// startTalk reads the history before it loads the model, so that the budget counts the history's memory.
 func (r *run) startTalk(ctx context.Context) (*talk, *backend.Loaded, error) {
 	settings := r.request
 	settings.Messages = []backend.Message{{Role: "system", Content: r.system}}
@@ -98,20 +112,22 @@ func (r *run) startTalk(ctx context.Context) (*talk, *backend.Loaded, error) {
 	if r.resume && newest == "" {
 		return nil, nil, errors.New("there is no conversation to go on with: leave --continue out to start one")
 	}
+	var thread *backend.Thread
+	if r.resume {
+		if thread, err = r.backend.Thread(ctx, newest); err != nil {
+			return nil, nil, err
+		}
+	}
 	t := r.newTalk()
 	loaded, err := r.loadModel(ctx)
 	if err == nil && r.resume {
-		err = t.takeUp(ctx, newest)
+		err = t.takeUp(ctx, thread)
 	}
 	return t, loaded, err
 }
 
 // takeUp goes on with a stored conversation. The flags that were given become its settings.
-func (t *talk) takeUp(ctx context.Context, id string) error {
-	thread, err := t.backend.Thread(ctx, id)
-	if err != nil {
-		return err
-	}
+func (t *talk) takeUp(ctx context.Context, thread *backend.Thread) error {
 	c := thread.Conversation
 	c.Model, c.MaxTokens = t.name, cmp.Or(t.request.MaxTokens, c.MaxTokens)
 	c.Sampling = backend.Sampling(t.request.Or(generate.Sampling(c.Sampling)))
@@ -141,16 +157,21 @@ func (t *talk) typedTurn(ctx context.Context, message string) {
 
 // turn stores a message and prints its reply. One that gets no reply stays in the history, as a branch that ends there.
 func (t *talk) turn(ctx context.Context, message string) (*backend.Result, error) {
-	if t.backend.Status().Loaded == nil { // its process died
+	if t.backend.Status().Loaded == nil { // its process died, or made way for the message
+		debug.FreeOSMemory()
 		if _, err := t.loadModel(ctx); err != nil {
 			return nil, err
 		}
+	}
+	if err := t.backend.MakeRoom(ctx, len(message)); err != nil {
+		return nil, err
 	}
 	thread, err := t.backend.Ask(ctx, backend.Question{Conversation: t.conversation, Replace: t.unanswered, Text: message})
 	if err != nil {
 		return nil, err
 	}
-	last, out := len(thread.Turns)-1, t.newPrinter()
+	last := len(thread.Turns) - 1
+	ctx, out := t.newPrinter(ctx)
 	t.conversation, t.unanswered = thread.Conversation, thread.Turns[last-1].ID
 	reply, result, err := t.backend.Answer(ctx, thread.Turns[last].ID, backend.AnswerOptions{Load: t.load, Request: t.request},
 		backend.ReplyObserver{Raw: out.text, Progress: out.progress.show})

@@ -2,21 +2,16 @@ package main
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strings"
-
-	"golang.org/x/term"
 
 	"sluice/app/backend"
 	"sluice/engine/generate"
 )
 
-// pipedMessages returns a function that reads the next line of standard input, or io.EOF.
-func pipedMessages() func() (string, error) {
-	lines := bufio.NewScanner(backend.DecodeText(os.Stdin))
+// pipedMessages returns a function that reads the next line of its input, or io.EOF.
+func pipedMessages(input io.Reader) func() (string, error) {
+	lines := bufio.NewScanner(backend.DecodeText(input))
 	lines.Buffer(nil, generate.MaxTextBytes)
 	return func() (string, error) {
 		switch {
@@ -30,32 +25,21 @@ func pipedMessages() func() (string, error) {
 	}
 }
 
-// typedMessages returns a function that reads the next message from the keyboard, with editing and history, or io.EOF.
-// Pasted lines stay in one message, which Enter sends.
-func typedMessages() func() (string, error) {
-	keyboard := int(os.Stdin.Fd())
-	editor := term.NewTerminal(struct {
-		io.Reader
-		io.Writer
-	}{os.Stdin, os.Stderr}, "")
-	return func() (string, error) {
-		cooked, err := term.MakeRaw(keyboard)
-		if err != nil {
-			return "", err
-		}
-		defer func() { _ = term.Restore(keyboard, cooked) }() // nothing more can be done for a terminal that refuses
-		if width, height, err := term.GetSize(keyboard); err == nil && width > 0 {
-			_ = editor.SetSize(width, height)
-		}
-		editor.SetBracketedPasteMode(true)
-		defer editor.SetBracketedPasteMode(false)
+// roomStep is how much of a message is read between two requests for room. The first step fits in the headroom.
+const roomStep = 64 << 10
 
-		var lines []string
-		for editor.SetPrompt("> "); ; editor.SetPrompt("  ") {
-			line, err := editor.ReadLine()
-			if lines = append(lines, line); !errors.Is(err, term.ErrPasteIndicator) {
-				return strings.TrimRight(strings.Join(lines, "\n"), "\n"), err
-			}
-		}
+// budgetedInput reads a long message no faster than the budget makes room for it.
+type budgetedInput struct {
+	io.Reader
+	makeRoom func(textBytes int)
+	read     int // of this message
+}
+
+func (b *budgetedInput) Read(buffer []byte) (int, error) {
+	if b.read > 0 && b.read%roomStep == 0 && b.read < generate.MaxTextBytes {
+		b.makeRoom(b.read + roomStep)
 	}
+	n, err := b.Reader.Read(buffer[:min(len(buffer), roomStep-b.read%roomStep)])
+	b.read += n
+	return n, err
 }

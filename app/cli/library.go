@@ -15,6 +15,7 @@ import (
 
 func importCommand() *cobra.Command {
 	request := backend.ImportRequest{KeepNothing: true}
+	var reusing, asJSON bool
 	command := &cobra.Command{
 		Use:     "import SOURCE",
 		Short:   "Repack a model into the library",
@@ -23,20 +24,38 @@ func importCommand() *cobra.Command {
 		Args:    arguments(1, 1),
 		RunE: withBackend(func(ctx context.Context, b *backend.Backend, args []string) error {
 			request.Source = args[0]
+			show := func(format string, model *backend.Imported) error {
+				if printNotes(model.Notes...); asJSON {
+					return printJSON(os.Stdout, model)
+				}
+				_, err := fmt.Printf(format+" (%s). Chat with it: sluice run %[1]s\n", model.Name, size(model.Bytes))
+				return err
+			}
+			if reusing {
+				switch model, err := reuse(ctx, b, &request); {
+				case err != nil:
+					return err
+				case model != nil:
+					return show("It is in the library as %s", &backend.Imported{Name: model.Name, Bytes: model.Bytes, Notes: []string{}})
+				}
+			}
 			var progress meter
 			imported, err := b.Import(ctx, request, progress.show)
 			progress.clear()
 			if err != nil {
 				return err
 			}
-			printNotes(imported.Notes...)
-			fmt.Printf("Imported %s (%s). Chat with it: sluice run %[1]s\n", imported.Name, size(imported.Bytes))
-			return nil
+			_ = recordOrigin(b, imported.Name, request.Source) // without it, --reuse would only import again
+			return show("Imported %s", imported)
 		}),
 	}
 	command.Flags().StringVar(&request.Name, "name", "", "the model's name in the library (default: the source's)")
 	command.Flags().StringVar(&request.Quantize, "quantize", "", "4, 8 or none (default: 4-bit experts, the rest 8-bit)")
 	command.Flags().StringVar(&request.Folder, "into", "", "put it in this `FOLDER`, on any disk, which joins the library")
+	command.Flags().BoolVar(&reusing, "reuse", false, "take the model that was imported from SOURCE, or else import it under a name that is free")
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	command.MarkFlagsMutuallyExclusive("reuse", "name")
+	command.MarkFlagsMutuallyExclusive("reuse", "quantize")
 	return command
 }
 

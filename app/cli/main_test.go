@@ -53,6 +53,20 @@ func (u user) succeeds(input string, args ...string) string {
 	return string(output)
 }
 
+func (u user) check(err error) {
+	u.Helper()
+	if err != nil {
+		u.Fatal(err)
+	}
+}
+
+func (u user) prints(want string, args ...string) {
+	u.Helper()
+	if output := u.succeeds("", args...); !strings.Contains(output, want) {
+		u.Errorf("%q printed %q, want %q in it", args, output, want)
+	}
+}
+
 func (u user) fails(mention string, args ...string) {
 	u.Helper()
 	output, err := u.command(args...).Output()
@@ -92,9 +106,7 @@ func TestTheLibraryCommands(t *testing.T) {
 		{"whole", "check", "tiny"},
 		{"self-check passed", "doctor", "--report", report},
 	} {
-		if output := u.succeeds("", c[1:]...); !strings.Contains(output, c[0]) {
-			t.Errorf("%q printed %q, want %q in it", c[1:], output, c[0])
-		}
+		u.prints(c[0], c[1:]...)
 	}
 	if saved, err := os.ReadFile(report); err != nil || !json.Valid(saved) || bytes.Contains(saved, []byte(u.home)) {
 		t.Errorf("the report is %s: %v", saved, err)
@@ -110,6 +122,32 @@ func TestTheLibraryCommands(t *testing.T) {
 	u.fails("import", "run", "tiny", "Hello")
 	u.succeeds("", "remove", "tiny")
 	u.fails("tiny", "info", "tiny")
+}
+
+func TestTheLibrarySpansFolders(t *testing.T) {
+	u, disk := newUser(t), t.TempDir()
+	u.prints("Imported olmoe", "import", clitest.Tiny("olmoe"), "--into", disk)
+	u.prints(filepath.Join(disk, "olmoe"), "info", "olmoe")
+	u.prints("whole", "check", "olmoe")
+	u.prints("token_ids", "run", "olmoe", "Hello", "--max-tokens", "2", "--json")
+
+	u.check(os.Rename(disk, disk+".away"))
+	u.prints("olmoe  unavailable", "list")
+	u.prints("unavailable", "folders")
+	u.fails("connect its disk", "run", "olmoe", "Hello")
+	report := filepath.Join(t.TempDir(), "report.json")
+	u.prints(disk+" (unavailable)", "doctor", "--report", report)
+	if saved, err := os.ReadFile(report); err != nil || bytes.Contains(saved, []byte(disk)) {
+		t.Errorf("the report is %s: %v", saved, err)
+	}
+
+	u.check(os.Rename(disk+".away", disk))
+	u.prints("Nothing was deleted", "folders", "remove", disk)
+	u.fails("not in the library", "info", "olmoe")
+	u.fails("unknown command", "folders", "delete", disk)
+	u.prints("is in the library", "folders", "add", disk)
+	u.prints("Removed", "remove", "olmoe")
+	u.prints(`"default":false,"available":true`, "folders", "--json")
 }
 
 func TestTheJSONHasItsKeys(t *testing.T) {
@@ -165,6 +203,9 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 		{"quotes", "Hi", "there"},
 		{"--help", "--colour"},
 		{"empty", ""},
+		{"--prompt-file", "--prompt-file", ""},
+		{"from 0 to 100", "--top-logprobs", "101"},
+		{"reads at most 4096", "--backend", "cpu", "--budget", "100MiB", "--prompt-file", u.file(strings.Repeat("word", 1e6))},
 		{"UTF-8", "caf\xe9"},
 		{"UTF-8", "--prompt-file", u.file("caf\xe9")},
 		{"no such file", "--prompt-file", filepath.Join(u.home, "absent")},

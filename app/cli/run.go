@@ -93,6 +93,9 @@ func runCommand() *cobra.Command {
 		if r.raw && r.resume {
 			return errors.New("--raw has no template to put a conversation in: leave it or --continue out")
 		}
+		if flags.Changed("prompt-file") && r.promptFile == "" {
+			return errors.New("--prompt-file is empty: name a text file, or - for standard input")
+		}
 		if len(args) == 1 && r.promptFile == "" {
 			return r.chat(ctx)
 		}
@@ -139,7 +142,7 @@ func (r *run) answer(ctx context.Context, pieces []string) error {
 	if _, err := r.loadModel(ctx); err != nil {
 		return err
 	}
-	out := r.newPrinter()
+	ctx, out := r.newPrinter(ctx)
 	result, err := r.backend.Generate(ctx, request, backend.Observer{Text: out.text, Progress: out.progress.show})
 	if err = cmp.Or(err, out.finish(result)); err == nil && result.FinishReason == generate.FinishCancelled {
 		return context.Canceled
@@ -162,33 +165,43 @@ type printer struct {
 	json                 bool
 	progress             meter
 	toTerminal, lineOpen bool
+
+	stop context.CancelFunc
+	err  error // the first write that failed
 }
 
-func (r *run) newPrinter() *printer {
-	return &printer{json: r.json, progress: meter{tokens: true}, toTerminal: isTerminal(os.Stdout)}
+// newPrinter also returns the reply's context, which ends if the reply cannot be written.
+func (r *run) newPrinter(ctx context.Context) (context.Context, *printer) {
+	ctx, stop := context.WithCancel(ctx)
+	return ctx, &printer{json: r.json, progress: meter{tokens: true}, toTerminal: isTerminal(os.Stdout), stop: stop}
 }
 
 func (p *printer) text(delta string) {
-	if p.json {
+	if p.json || p.err != nil {
 		return
 	}
 	if p.progress.clear(); p.toTerminal {
 		delta = printable(delta)
 	}
-	fmt.Print(delta)
+	if _, p.err = fmt.Print(delta); p.err != nil {
+		p.stop()
+	}
 	p.lineOpen = !strings.HasSuffix(delta, "\n")
 }
 
 // finish ends the output. The result is nil after a failure.
 func (p *printer) finish(result *backend.Result) error {
+	defer p.stop()
 	if p.progress.clear(); p.lineOpen {
-		fmt.Println()
+		p.text("\n")
 	}
-	if result == nil {
-		return nil
+	if result != nil {
+		if printNotes(result.Notice); p.json {
+			p.err = printJSON(os.Stdout, result)
+		}
 	}
-	if printNotes(result.Notice); p.json {
-		return printJSON(os.Stdout, result)
+	if p.err != nil {
+		return fmt.Errorf("the reply could not be written (%w): free some space, or send it elsewhere", p.err)
 	}
 	return nil
 }
