@@ -69,7 +69,7 @@ func newPlanner(l *layout, backend tensor.Backend, options Options) planner {
 func (p *planner) stateBytes(tokens int) int64 {
 	var total int64
 	for _, block := range p.layout.decoder.Blocks {
-		total += block.Mixer.StateBytes(p.costs, tokens)
+		total += block.StateBytes(p.costs, tokens)
 	}
 	return total
 }
@@ -78,7 +78,7 @@ func (p *planner) stateBytes(tokens int) int64 {
 func (p *planner) scratchBytes(n need) int64 {
 	var dense, routed int64
 	for index, block := range p.layout.decoder.Blocks {
-		work := p.layout.decoder.Work(block)
+		work := block.Work()
 		work.Tokens, work.Context, work.Expert, work.Reads = n.pass, n.context, p.layout.experts[index], experts.MaxReads
 		if block.MoE == nil {
 			dense = max(dense, p.costs.ScratchBytes(work))

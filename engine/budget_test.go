@@ -39,8 +39,8 @@ type ledgerPool struct {
 	slot, bytes int64
 }
 
-func (l *ledger) NewPool(expert tensor.Expert, count int) tensor.Pool {
-	return &ledgerPool{Pool: l.Backend.NewPool(expert, count), ledger: l, slot: l.SlotBytes(expert)}
+func (l *ledger) NewPool(expert tensor.Expert, gating tensor.Gating, count int) tensor.Pool {
+	return &ledgerPool{Pool: l.Backend.NewPool(expert, gating, count), ledger: l, slot: l.SlotBytes(expert)}
 }
 
 func (p *ledgerPool) Resize(slots int) (int, error) {
@@ -64,8 +64,8 @@ func (s *ledgerState) Reserve(tokens int) error {
 	return s.State.Reserve(tokens)
 }
 
-func (l *ledger) Attend(q, k, v tensor.Tensor, kv tensor.State) tensor.Tensor {
-	return l.Backend.Attend(q, k, v, kv.(*ledgerState).State)
+func (l *ledger) Attend(q, k, v tensor.Tensor, kv tensor.State, extras tensor.AttendExtras) tensor.Tensor {
+	return l.Backend.Attend(q, k, v, kv.(*ledgerState).State, extras)
 }
 
 // Scratch is free here, so that the budget is exactly what the ledger counts.

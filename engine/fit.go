@@ -33,6 +33,7 @@ func Measure(pack *storage.Pack, options Options) (*Fit, error) {
 	for i, spec := range blueprint.Experts {
 		blueprint.Experts[i].Count = m.decoder.Blocks[spec.Layer].MoE.Router.TopK
 	}
+	blueprint.Tables = nil
 	fit.ActiveParameters = blueprint.Parameters()
 	return fit, nil
 }

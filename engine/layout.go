@@ -61,7 +61,15 @@ func readLayout(pack *storage.Pack) (*layout, error) {
 			return nil, l.damaged("layer %d does not have the %d experts of [%d, %d] that its config calls for",
 				spec.Layer, spec.Count, spec.Width, spec.Hidden)
 		}
+		if spec.Biased != (stored.Bias != "") {
+			return nil, l.damaged("layer %d's experts and its config disagree about biases", spec.Layer)
+		}
 		l.experts[spec.Layer] = stored.Expert
+	}
+	for _, spec := range blueprint.Tables {
+		if rows, cols := pack.TableShape(spec.Name); rows != spec.Rows || cols != spec.Cols {
+			return nil, l.damaged("%s is [%d, %d], but its config calls for [%d, %d]", spec.Name, rows, cols, spec.Rows, spec.Cols)
+		}
 	}
 	return l, nil
 }

@@ -106,7 +106,7 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 	m.cache = experts.New(cmp.Or[experts.Source](options.source, pack), policy)
 	m.routed = make([]*routedLayer, len(m.decoder.Blocks))
 	for _, stored := range pack.Experts {
-		pool := m.backend.NewPool(stored.Expert, len(stored.Checksums))
+		pool := m.backend.NewPool(stored.Expert, m.decoder.Blocks[stored.Layer].MoE.Gating, len(stored.Checksums))
 		m.routed[stored.Layer] = &routedLayer{pool: pool, slots: m.cache.NewLayer(stored.Layer, len(stored.Checksums), pool)}
 	}
 	return m, nil

@@ -7,19 +7,23 @@ import (
 	"math"
 	"slices"
 
-	"sluice/engine/tensor"
+	"sluice/engine/internal/layers"
 )
+
+// replyLead is more tokens than any template puts after the last message to open a reply. The next turn's prompt may
+// spell those differently, so the mark that it returns to lies before them.
+const replyLead = 16
 
 // Session is one timeline of tokens, and what the layers remember of it.
 type Session struct {
 	model  *Model
-	states []tensor.State // by block
-	tokens []int32        // that every state has seen; those of the pending pass's finished layers have seen more
-	room   int            // tokens that the states have room for
+	states []layers.States // by block
+	tokens []int32         // that every state has seen; those of the pending pass's finished layers have seen more
+	room   int             // tokens that the states have room for
 	logits []float32
 
 	empty   mark  // of no tokens
-	prompt  *mark // of the end of the last prompt
+	prompt  *mark // near the end of the last prompt, if the states cannot always be trimmed
 	pending *pass // cancelled part of the way
 
 	textBytes int64 // what the current request's text takes of the budget, with outside
@@ -29,14 +33,14 @@ type Session struct {
 // mark is a point that a session can return to, even if its states cannot be trimmed.
 type mark struct {
 	tokens    int
-	snapshots []tensor.Snapshot // by block
+	snapshots []layers.Snapshots // by block
 }
 
 // NewSession starts an empty session. The model's sessions share its budget.
 func (m *Model) NewSession() *Session {
 	s := &Session{model: m, logits: make([]float32, m.decoder.Vocab)}
 	for _, block := range m.decoder.Blocks {
-		s.states = append(s.states, block.Mixer.NewState(m.backend))
+		s.states = append(s.states, block.NewStates(m.backend))
 	}
 	s.empty = s.mark()
 	m.sessions[s] = struct{}{}
@@ -122,7 +126,7 @@ func (s *Session) reuse(sequence []int32) {
 	}
 	switch {
 	case shared == len(s.tokens):
-	case !slices.ContainsFunc(s.states, func(state tensor.State) bool { return !state.Trim(shared) }):
+	case !slices.ContainsFunc(s.states, func(states layers.States) bool { return !states.Trim(shared) }):
 		s.tokens = s.tokens[:shared]
 	case s.prompt != nil:
 		s.restore(*s.prompt)
@@ -146,6 +150,10 @@ func (s *Session) prefill(ctx context.Context, sequence []int32, report func(don
 	if err := s.makeRoom(ctx, len(sequence), longest); err != nil {
 		return err
 	}
+	markAt := noMark
+	if !m.decoder.Trims() {
+		markAt = max(len(s.tokens), len(sequence)-replyLead)
+	}
 	for len(s.tokens) < len(sequence) {
 		start := len(s.tokens)
 		if s.pending == nil {
@@ -154,7 +162,9 @@ func (s *Session) prefill(ctx context.Context, sequence []int32, report func(don
 			if end-start > longest {
 				end = (start + longest) / chunk * chunk
 			}
-			s.pending = s.newPass(sequence[start:end])
+			if s.pending = s.newPass(sequence[start:end], markAt); s.pending.prompt != nil {
+				s.forgetPrompt() // with before, that would be more than layers.HeldSnapshots
+			}
 			s.pending.before = s.mark()
 		}
 		p := s.pending
@@ -172,8 +182,6 @@ func (s *Session) prefill(ctx context.Context, sequence []int32, report func(don
 			m.backend.ReleaseScratch() // the next pass's chunks may be of other sizes
 		}
 	}
-	s.forgetPrompt()
-	s.prompt = new(s.mark())
 	return nil
 }
 
@@ -201,7 +209,7 @@ func (s *Session) step(token int32) error {
 			return err
 		}
 	}
-	p := s.newPass([]int32{token})
+	p := s.newPass([]int32{token}, noMark)
 	for p.layer < len(s.states) {
 		if err := s.runLayer(ctx, p); err != nil {
 			p.free(s.model.backend)
@@ -216,7 +224,9 @@ func (s *Session) step(token int32) error {
 func (s *Session) finishPass(p *pass, wantLogits bool) (err error) {
 	m := s.model
 	defer p.free(m.backend)
-	s.tokens = append(s.tokens, p.tokens...)
+	if s.tokens = append(s.tokens, p.tokens...); p.prompt != nil {
+		s.prompt, p.prompt = p.prompt, nil
+	}
 	if !wantLogits {
 		return nil
 	}

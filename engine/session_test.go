@@ -38,12 +38,12 @@ func (w *watched) NewKV(shape tensor.Attention) tensor.State {
 
 func (s watchedState) Trim(tokens int) bool { return !s.recurrent && s.State.Trim(tokens) }
 
-func (w *watched) Attend(q, k, v tensor.Tensor, kv tensor.State) tensor.Tensor {
+func (w *watched) Attend(q, k, v tensor.Tensor, kv tensor.State, extras tensor.AttendExtras) tensor.Tensor {
 	rows, _ := q.Shape()
 	if w.rows += rows; w.onAttend != nil {
 		w.onAttend()
 	}
-	return w.Backend.Attend(q, k, v, kv.(watchedState).State)
+	return w.Backend.Attend(q, k, v, kv.(watchedState).State, extras)
 }
 
 func TestEditsGiveTheLogitsOfAFreshSession(t *testing.T) {

@@ -15,6 +15,8 @@ import (
 // rig is a source, memory and runner whose slots each hold one byte: the number of the expert that was read into it.
 // Its runner is lazy, as a GPU is: a slot is looked at only when the work is waited for.
 type rig struct {
+	openMeanwhile int // reads in flight when Meanwhile was last called
+
 	t     *testing.T
 	layer *Layer
 	slots [][]byte
@@ -79,6 +81,8 @@ func (r *rig) Parts(slot int) [][]byte {
 }
 
 func (r *rig) Install(int) { r.open-- }
+
+func (r *rig) Meanwhile(context.Context) { r.openMeanwhile = r.open }
 
 func (r *rig) Run(wave []Placement) {
 	r.launched = append(r.launched, wave...)
@@ -223,5 +227,12 @@ func TestACancelStopsAfterOneWave(t *testing.T) {
 func TestAnUnknownPolicyIsRefused(t *testing.T) {
 	if _, err := ParsePolicy("fifo"); err == nil || !strings.Contains(err.Error(), "decay or lru") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestOtherWorkRunsWhileExpertsAreRead(t *testing.T) {
+	r := newRig(t, Decay, 8, 4)
+	if err := r.serve(t.Context(), 1, 2, 3); err != nil || r.openMeanwhile != 3 {
+		t.Errorf("%d reads were in flight: %v", r.openMeanwhile, err)
 	}
 }

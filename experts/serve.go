@@ -8,6 +8,8 @@ import (
 
 // Runner computes with experts that are in their slots.
 type Runner interface {
+	// Meanwhile is called once, when the first reads have started, for work that needs no expert. A cancel may cut it short.
+	Meanwhile(context.Context)
 	// Run may return while the work goes on. It must not keep the slice.
 	Run([]Placement)
 	// Wait returns once no earlier Run reads its slots.
@@ -50,6 +52,10 @@ func (l *Layer) Serve(ctx context.Context, demand []int, tokens int, runner Runn
 	slices.SortStableFunc(s.missing, l.byScore) // the most valuable are read last, and so stay
 
 	defer l.drain()
+	if err := s.startReads(); err != nil {
+		return err
+	}
+	runner.Meanwhile(ctx)
 	for len(s.ready) > 0 || len(s.missing) > 0 || l.reading > 0 {
 		if err := ctx.Err(); err != nil {
 			return err

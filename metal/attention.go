@@ -98,7 +98,7 @@ func (s *kv) Free() {
 	s.b.ReleaseScratch()
 }
 
-func (b *backend) Attend(q, k, v tensor.Tensor, state tensor.State) tensor.Tensor {
+func (b *backend) Attend(q, k, v tensor.Tensor, state tensor.State, _ tensor.AttendExtras) tensor.Tensor {
 	g, s := b.g, state.(*kv)
 	rows, cols := q.Shape()
 	first, end := s.length, s.length+rows

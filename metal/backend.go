@@ -89,6 +89,7 @@ func (p profile) element() mlx.DType {
 func (p profile) ChunkTokens() int { return p.chunkTokens }
 
 type backend struct {
+	pending
 	profile
 	g       *mlx.Graph
 	queue   queue

@@ -135,7 +135,7 @@ func (b *backend) AddScaled(x, y tensor.Tensor, factor float32) tensor.Tensor {
 	return elementwise(b.g.Add(v.array, scaled.array), v, scaled)
 }
 
-func (b *backend) SwiGLU(gate, up tensor.Tensor) tensor.Tensor {
+func (b *backend) Gate(gate, up tensor.Tensor, _ tensor.Gating) tensor.Tensor {
 	g, u := gate.(*value), up.(*value)
 	return elementwise(b.g.SwiGLU(g.array, u.array), g, u)
 }

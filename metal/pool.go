@@ -27,7 +27,7 @@ type pool struct {
 	reads        map[int]*transfer // by slot, between Parts and Install
 }
 
-func (b *backend) NewPool(expert tensor.Expert, count int) tensor.Pool {
+func (b *backend) NewPool(expert tensor.Expert, _ tensor.Gating, count int) tensor.Pool {
 	return &pool{
 		b: b, expert: expert, count: count,
 		gateUp: b.newWeight(expert.Gate, expert.Up), down: b.newWeight(expert.Down),

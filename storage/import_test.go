@@ -57,7 +57,7 @@ func TestRecipes(t *testing.T) {
 				t.Fatalf("%d weights of %d, with notes %q", len(weights), len(source.tensors), notes)
 			}
 			for name, weight := range weights {
-				want := Format{c.dtype, c.others, c.groups}
+				want := Format{DType: c.dtype, Bits: c.others, Group: c.groups}
 				if strings.Contains(name, ".experts.") {
 					want.Bits = c.experts
 				} else if strings.Contains(name, "norm") || strings.Contains(name, "mlp.gate") {

@@ -60,7 +60,7 @@ func layOut(blueprint *Blueprint, weights *modelWeights, r recipe) (*layout, err
 			stored[p] = first[p].quantizedTo(r.expertBits)
 		}
 		checksums := make([]uint32, spec.Count)
-		manifest.Experts[i] = ExpertLayer{spec.Layer, Expert{stored[0], stored[1], stored[2]}, checksums}
+		manifest.Experts[i] = ExpertLayer{spec.Layer, Expert{Gate: stored[0], Up: stored[1], Down: stored[2]}, checksums}
 		offset = 0
 		for e, expert := range weights.experts[i] {
 			for p, source := range expert {

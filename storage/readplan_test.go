@@ -18,7 +18,7 @@ func TestReadsOfRealShapesAreAligned(t *testing.T) {
 	for model, shape := range realShapes {
 		for _, format := range []Format{{BF16, 4, 64}, {BF16, 4, 32}, {F16, 3, 64}, {BF16, 8, 64}, {DType: BF16}} {
 			inward := Matrix{shape[1], shape[0], format}
-			sizes := Expert{inward, inward, Matrix{shape[0], shape[1], format}}.PartSizes()
+			sizes := Expert{Gate: inward, Up: inward, Down: Matrix{shape[0], shape[1], format}}.PartSizes()
 			t.Run(fmt.Sprint(model, " ", format), func(t *testing.T) {
 				for slot := range int64(40) {
 					var record, pooled []uncached.Target

@@ -211,7 +211,7 @@ func (f *finder) matrix(name string, shape ...int) (weight, error) {
 	}
 	f.used[name] = true
 	return weight{
-		Matrix: Matrix{Rows: scales.Rows, Cols: cols, Format: Format{scales.DType, layout.Bits, layout.Group}},
+		Matrix: Matrix{Rows: scales.Rows, Cols: cols, Format: Format{DType: scales.DType, Bits: layout.Bits, Group: layout.Group}},
 		parts:  []region{{codes, codes.Offset, codes.Size}, scales.parts[0], biases.parts[0]},
 	}, nil
 }

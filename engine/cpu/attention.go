@@ -65,7 +65,7 @@ func (s *kvState) Free() {
 	must(s.Reserve(0))
 }
 
-func (b *backend) Attend(q, k, v tensor.Tensor, kv tensor.State) tensor.Tensor {
+func (b *backend) Attend(q, k, v tensor.Tensor, kv tensor.State, _ tensor.AttendExtras) tensor.Tensor {
 	state, queries := kv.(*kvState), q.(*activation)
 	shape, end := state.shape, state.length+queries.rows
 	out := b.newActivation(queries.rows, queries.cols)

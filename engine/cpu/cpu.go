@@ -27,6 +27,7 @@ import (
 const chunkTokens = 256
 
 type backend struct {
+	pending
 	kernels     *C.sluice_kernels
 	threads     *C.sluice_threads
 	threadCount int

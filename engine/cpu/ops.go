@@ -106,7 +106,7 @@ func (b *backend) addScaled(x []float32, y *activation, factor float32) *activat
 	return out
 }
 
-func (b *backend) SwiGLU(gate, up tensor.Tensor) tensor.Tensor {
+func (b *backend) Gate(gate, up tensor.Tensor, _ tensor.Gating) tensor.Tensor {
 	out := b.newActivation(gate.Shape())
 	b.swiglu(gate.(*activation).values, up.(*activation).values, out.values)
 	return out

@@ -19,7 +19,7 @@ type slot struct {
 	gate, up, down C.sluice_matrix
 }
 
-func (b *backend) NewPool(expert tensor.Expert, count int) tensor.Pool {
+func (b *backend) NewPool(expert tensor.Expert, _ tensor.Gating, count int) tensor.Pool {
 	return &pool{backend: b, expert: expert, count: count}
 }
 

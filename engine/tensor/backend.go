@@ -24,7 +24,7 @@ import "sluice/storage"
 type (
 	// DType is a floating-point element type.
 	DType = storage.DType
-	// Format says how weights are stored: plain, or as affine codes.
+	// Format says how weights are stored: plain, or as codes.
 	Format = storage.Format
 	// Matrix describes weights of shape [outputs, inputs].
 	Matrix = storage.Matrix
@@ -61,11 +61,13 @@ type Backend interface {
 	// matrix in turn, with memory for each of its parts.
 	Load(matrices []Matrix, fill func(index int, parts [][]byte) error) (Weight, error)
 
-	// NewKV returns an empty state for one layer of full causal attention.
+	// Each of these returns an empty state.
 	NewKV(Attention) State
+	NewConvolution(Convolution) State
+	NewDelta(Delta) State
 
 	// NewPool returns a pool with no slots for a layer of count experts.
-	NewPool(expert Expert, count int) Pool
+	NewPool(expert Expert, gating Gating, count int) Pool
 
 	// ReleaseScratch gives back the working memory that earlier operations left cached.
 	ReleaseScratch()
@@ -85,20 +87,26 @@ type Costs interface {
 	SlotBytes(Expert) int64
 	// KVBytes covers one layer's state after State.Reserve(tokens).
 	KVBytes(attention Attention, tokens int) int64
+	ConvolutionBytes(Convolution) int64
+	DeltaBytes(Delta) int64
 	// ScratchBytes covers all else that a pass needs: activations, kept tensors, one mixture and staging buffers.
 	ScratchBytes(Work) int64
 }
 
-// Work describes a pass of tokens through the layers, by the largest figures of any layer.
+// Work describes a pass of tokens through one layer.
 type Work struct {
-	Tokens    int       // in the pass, which keeps up to two tensors of width Hidden for each
-	Context   int       // tokens that the last of them attends to
-	Hidden    int       // width of the residual stream
-	Scope     int       // summed widths of the tensors that one scope makes
-	Widest    int       // most columns of any dense matrix
-	Vocab     int       // width of the logits, which are made for one token
-	Attention Attention // shape of the attention
-	Expert    Expert    // zero for a dense model
-	TopK      int       // experts a token
-	Reads     int       // most slots between Pool.Parts and Pool.Install at once
+	Tokens      int       // in the pass, which may start and end inside a chunk, and be cut once more
+	Context     int       // tokens that the last of them attends to
+	Hidden      int       // width of an expert's input and output
+	Kept        int       // summed widths of the tensors, at most four, that are kept for each token at once
+	Scope       int       // summed widths of the tensors that one scope makes
+	Operations  int       // that one scope runs
+	Widest      int       // most columns of any tensor that a dense matrix multiplies
+	Vocab       int       // width of the logits, which are made for one token and then scaled and capped
+	Attention   Attention // each of these four is zero if the layer has none
+	Delta       Delta
+	Convolution Convolution // the widest
+	Expert      Expert
+	TopK        int // experts a token
+	Reads       int // most slots between Pool.Parts and Pool.Install at once
 }

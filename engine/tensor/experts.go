@@ -23,7 +23,7 @@ type Pool interface {
 }
 
 // Mixture is the expert work of one layer in one pass. Its methods are called in the order below, and a backend has
-// one at a time. Only Add and Result are called inside a scope.
+// one at a time. Only Add and Result are called inside a scope. Other scopes may run between any two calls.
 type Mixture interface {
 	// Add takes the next chunk of the pass, and keeps what it needs of it.
 	Add(x Tensor, routing Routing)
@@ -33,6 +33,7 @@ type Mixture interface {
 	Demand() ([]int, error)
 
 	// Run computes some of the demanded experts, for all the tokens that chose them. Each is run exactly once.
+	// With none, it only starts whatever a lazy backend has waiting.
 	Run(experts []Placement)
 	// Wait returns once no earlier Run reads its slots, so that they may be overwritten.
 	Wait() error

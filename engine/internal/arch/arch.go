@@ -16,11 +16,18 @@ import (
 )
 
 var builders = map[string]func(config []byte) (*layers.Decoder, error){
-	"granitemoe": graniteMoE,
-	"llama":      llama,
-	"olmoe":      olmoe,
-	"qwen3":      qwen3,
-	"qwen3_moe":  qwen3MoE,
+	"gemma4":        gemma4,
+	"glm4_moe_lite": glm4MoELite,
+	"gpt_oss":       gptOSS,
+	"granitemoe":    graniteMoE,
+	"llama":         llama,
+	"olmoe":         olmoe,
+	"qwen3":         qwen3,
+	"qwen3_5":       qwen35,
+	"qwen3_5_moe":   qwen35MoE,
+	"qwen3_moe":     qwen3MoE,
+	"qwen3_next":    qwen3Next,
+	"qwen4_exp":     qwen4Exp,
 }
 
 // Supported lists the model types that Build knows.
@@ -29,18 +36,31 @@ func Supported() []string { return slices.Sorted(maps.Keys(builders)) }
 // Build returns the model type and its decoder, with nothing loaded.
 func Build(config []byte) (string, *layers.Decoder, error) {
 	var head struct {
-		ModelType string `json:"model_type"`
+		ModelType string                     `json:"model_type"`
+		Text      map[string]json.RawMessage `json:"text_config"`
+		Tied      json.RawMessage            `json:"tie_word_embeddings"`
 	}
 	if err := decode(config, &head); err != nil {
 		return "", nil, err
 	}
-	build, known := builders[head.ModelType]
+	modelType := strings.TrimSuffix(head.ModelType, "_text") // saved without its vision tower
+	build, known := builders[modelType]
 	if !known {
 		return "", nil, fmt.Errorf("config.json has model_type %q, which Sluice cannot run: choose a model of type %s",
 			head.ModelType, strings.Join(Supported(), ", "))
 	}
+	if head.Text != nil {
+		if head.Text["tie_word_embeddings"] == nil {
+			head.Text["tie_word_embeddings"] = head.Tied
+		}
+		config, _ = json.Marshal(head.Text) // it was just decoded
+	}
 	decoder, err := build(config)
-	return head.ModelType, decoder, err
+	if err != nil {
+		return "", nil, err
+	}
+	decoder.Measure()
+	return modelType, decoder, nil
 }
 
 func decode(config []byte, into any) error {

@@ -27,7 +27,7 @@ func FuzzBuild(f *testing.F) {
 			return
 		}
 		for _, spec := range decoder.Blueprint().Dense {
-			if spec.Rows < 1 || spec.Cols < 1 || max(spec.Rows, spec.Cols) > maxVocab {
+			if spec.Rows < 1 || spec.Cols < 1 || max(spec.Rows, spec.Cols) > 1<<24 {
 				t.Fatalf("%s is [%d, %d]", spec.Name, spec.Rows, spec.Cols)
 			}
 		}

@@ -26,16 +26,17 @@ func graniteMoE(config []byte) (*layers.Decoder, error) {
 	}
 	if err := cmp.Or(c.checkIntermediate(), c.checkRouter(),
 		positive("attention_multiplier", float64(c.AttentionMultiplier)),
+		positive("embedding_multiplier", float64(c.EmbeddingMultiplier)),
+		positive("residual_multiplier", float64(c.ResidualMultiplier)),
 		positive("logits_scaling", float64(c.LogitsScaling))); err != nil {
 		return nil, err
 	}
-	c.attention.Scale = c.AttentionMultiplier
+	c.attention.Scale, c.branchScale = c.AttentionMultiplier, c.ResidualMultiplier
 	c.Renormalize = true // a softmax over the chosen experts alone comes to the same
 
 	d := c.decoder(func(_ int, m layers.Module, block *layers.Block) {
-		block.Mixer = m.Child("self_attn").Attention(c.Hidden, c.attention, c.AttentionBias)
+		block.Mixer = c.selfAttention(m)
 		block.MoE = m.Child("block_sparse_moe").MoE(c.Hidden, c.Intermediate, c.count(), c.router(), "router.layer", "router")
-		block.BranchScale = c.ResidualMultiplier
 	})
 	d.EmbeddingScale, d.LogitScale = c.EmbeddingMultiplier, 1/c.LogitsScaling
 	return d, nil

@@ -8,8 +8,7 @@ import (
 
 type qwen3Config struct {
 	common
-	SlidingWindow bool     `json:"use_sliding_window"`
-	LayerTypes    []string `json:"layer_types"`
+	SlidingWindow bool `json:"use_sliding_window"`
 }
 
 // qwen3 is the dense Qwen3: a Llama with a norm on each query and key head.
@@ -22,16 +21,9 @@ func qwen3(config []byte) (*layers.Decoder, error) {
 		return nil, err
 	}
 	return c.decoder(func(_ int, m layers.Module, block *layers.Block) {
-		block.Mixer = c.selfAttention(m.Child("self_attn"))
+		block.Mixer = c.normedAttention(m, c.attention, layers.AttentionOptions{})
 		block.MLP = m.Child("mlp").MLP(c.Hidden, c.Intermediate, false)
 	}), nil
-}
-
-func (c *qwen3Config) selfAttention(m layers.Module) *layers.Attention {
-	attention := m.Attention(c.Hidden, c.attention, c.AttentionBias)
-	attention.QueryNorm = m.Norm("q_norm", c.HeadDim, c.Epsilon)
-	attention.KeyNorm = m.Norm("k_norm", c.HeadDim, c.Epsilon)
-	return attention
 }
 
 func (c *qwen3Config) checkFullAttention() error {

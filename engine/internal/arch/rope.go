@@ -14,6 +14,9 @@ type ropeConfig struct {
 	Parameters  *ropeParameters `json:"rope_parameters"`
 	Partial     float64         `json:"partial_rotary_factor"`
 	Traditional bool            `json:"rope_traditional"` // mlx-lm's, for rotating adjacent pairs
+
+	fallback     ropeParameters // for a config that has none
+	mayBePartial bool           // the architecture can rotate only the start of each head
 }
 
 type ropeParameters struct {
@@ -35,47 +38,67 @@ type ropeParameters struct {
 	MScale          float64 `json:"mscale"`
 	MScaleAllDim    float64 `json:"mscale_all_dim"`
 	Truncate        *bool   `json:"truncate"`
+
+	// Gemma's parameters are a set for each kind of layer.
+	Full    *ropeParameters `json:"full_attention"`
+	Sliding *ropeParameters `json:"sliding_attention"`
 }
 
+// parameters merges the spellings.
+func (c *ropeConfig) parameters() ropeParameters {
+	p := *cmp.Or(c.Scaling, c.Parameters, &c.fallback)
+	other := cmp.Or(c.Parameters, &p)
+	p.Theta, p.Partial = cmp.Or(p.Theta, other.Theta, c.Theta), cmp.Or(p.Partial, other.Partial, c.Partial)
+	return p
+}
+
+func (p *ropeParameters) kind() string { return cmp.Or(p.Type, p.OldType, "default") }
+
 // rotary works out the frequencies. Every scaling slows some share of each by the factor; they differ in the share.
-func (c *common) rotary() (*tensor.Rotary, error) {
-	p := *cmp.Or(c.Scaling, c.Parameters, &ropeParameters{})
-	p.Theta = cmp.Or(p.Theta, cmp.Or(c.Parameters, &p).Theta, c.Theta, 10000)
-	p.Original = cmp.Or(p.Original, float64(c.Context))
-	if partial := cmp.Or(p.Partial, c.Partial, 1); partial != 1 {
-		return nil, unsupported("partial_rotary_factor", partial)
-	}
-	if c.Traditional {
+func (c *common) rotary(p ropeParameters, headDim int) (*tensor.Rotary, error) {
+	p.Theta, p.Partial, p.Original = cmp.Or(p.Theta, 10000), cmp.Or(p.Partial, 1), cmp.Or(p.Original, float64(c.Context))
+	dim := int(float64(headDim) * p.Partial)
+	switch {
+	case p.Full != nil || p.Sliding != nil:
+		return nil, unsupported("rope_parameters", "a set for each kind of layer")
+	case c.Traditional:
 		return nil, unsupported("rope_traditional", true)
+	case p.Partial != 1 && !c.mayBePartial && p.kind() != "proportional":
+		return nil, unsupported("partial_rotary_factor", p.Partial)
+	case p.Partial > 1 || dim < 2 || dim%2 != 0:
+		return nil, invalid("partial_rotary_factor is %v, which leaves no whole pairs of a head of %d", p.Partial, headDim)
 	}
 
-	rotary := &tensor.Rotary{Amplitude: 1}
+	rotary, turning := &tensor.Rotary{Amplitude: 1}, dim/2
 	slowed := func(int, float64) float64 { return 1 }
-	switch kind := cmp.Or(p.Type, p.OldType, "default"); kind {
+	switch p.kind() {
 	case "default":
 		p.Factor = 1
 	case "linear":
+	case "proportional": // the pairs and their frequencies are a whole head's, but the slower ones stand still
+		dim, p.Factor = headDim, cmp.Or(p.Factor, 1)
 	case "llama3":
 		slowed = p.llama3Share
 	case "yarn":
 		p.Factor = cmp.Or(p.Factor, float64(c.Context)/p.Original)
-		slowed, rotary.Amplitude = p.yarnShare(c.HeadDim), float32(p.yarnAmplitude())
+		slowed, rotary.Amplitude = p.yarnShare(dim), float32(p.yarnAmplitude())
 		// Qwen's instructions for long texts add YaRN and leave max_position_embeddings as it was.
 		c.Context = max(c.Context, int(min(p.Original*p.Factor, maxContext)))
 	default:
-		return nil, unsupported("the RoPE type", kind)
+		return nil, unsupported("the RoPE type", p.kind())
 	}
 	if err := cmp.Or(positive("rope_theta", p.Theta), positive("the RoPE factor", p.Factor)); err != nil {
 		return nil, err
 	}
-	for pair := range c.HeadDim / 2 {
-		frequency := math.Pow(p.Theta, -2*float64(pair)/float64(c.HeadDim))
+	rotary.Frequencies = make([]float32, dim/2)
+	for pair := range turning {
+		frequency := math.Pow(p.Theta, -2*float64(pair)/float64(dim))
 		share := slowed(pair, frequency)
 		frequency *= 1 - share + share/p.Factor
 		if !(frequency > 0 && frequency < math.MaxFloat32) {
 			return nil, invalid("the RoPE parameters give the frequency %v", frequency)
 		}
-		rotary.Frequencies = append(rotary.Frequencies, float32(frequency))
+		rotary.Frequencies[pair] = float32(frequency)
 	}
 	return rotary, nil
 }
@@ -101,10 +124,13 @@ func (p *ropeParameters) yarnShare(dim int) func(int, float64) float64 {
 	return func(pair int, _ float64) float64 { return ramp(float64(pair), max(low, 0), min(high, float64(dim-1))) }
 }
 
+func (p *ropeParameters) yarnGain(weight float64) float64 {
+	return 1 + 0.1*weight*math.Log(max(p.Factor, 1))
+}
+
 func (p *ropeParameters) yarnAmplitude() float64 {
-	gain := func(weight float64) float64 { return 1 + 0.1*weight*math.Log(max(p.Factor, 1)) }
 	if p.MScale != 0 && p.MScaleAllDim != 0 {
-		return cmp.Or(p.AttentionFactor, gain(p.MScale)/gain(p.MScaleAllDim))
+		return cmp.Or(p.AttentionFactor, p.yarnGain(p.MScale)/p.yarnGain(p.MScaleAllDim))
 	}
-	return cmp.Or(p.AttentionFactor, gain(1))
+	return cmp.Or(p.AttentionFactor, p.yarnGain(1))
 }

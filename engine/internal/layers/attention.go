@@ -2,57 +2,94 @@ package layers
 
 import "sluice/engine/tensor"
 
-// Mixer is the half of a block that carries information between tokens, through a state of its own kind.
+// Mixer is the half of a block that carries information between tokens.
 type Mixer interface {
-	NewState(tensor.Backend) tensor.State
-	// StateBytes is the most that the state takes with room for this many tokens.
-	StateBytes(costs tensor.Costs, tokens int) int64
-	// Forward maps [tokens, hidden] to [tokens, hidden], and advances the state over those tokens.
-	Forward(ops tensor.Ops, x tensor.Tensor, state tensor.State) tensor.Tensor
-	// describe adds the mixer's needs to a block's.
-	describe(*tensor.Work)
+	// Forward maps [tokens, hidden] to [tokens, hidden], and advances its states over those tokens.
+	Forward(ops tensor.Maths, x tensor.Tensor, states States) tensor.Tensor
 }
 
-// Attention is full causal attention with rotary positions.
+// AttentionOptions are the ways in which attention's projections differ among models.
+type AttentionOptions struct {
+	Biased        bool
+	Gated         bool // q_proj gives each head its query and then a gate for its output
+	KeysAreValues bool // there is no v_proj: a value is its key before the norm
+}
+
+// Attention is causal attention with rotary positions.
 type Attention struct {
-	QueryNorm, KeyNorm Norm // before the rotation; optional
+	QueryNorm, KeyNorm, ValueNorm Norm    // before the rotation; optional
+	Sinks                         *Weight // optional
 
 	shape    tensor.Attention
+	gated    bool
 	qkv, out Linear
+	indexer  *indexer
+	kv       stateID
 }
 
-// Attention declares q_proj, k_proj, v_proj and o_proj.
-func (m Module) Attention(hidden int, shape tensor.Attention, biased bool) *Attention {
+// Attention declares q_proj, k_proj, v_proj and o_proj, and the indexer if the shape has one.
+func (m Module) Attention(hidden int, shape tensor.Attention, options AttentionOptions) *Attention {
 	queries, keys := shape.Heads*shape.HeadDim, shape.KVHeads*shape.HeadDim
-	return &Attention{
-		shape: shape,
-		qkv:   m.Linear(hidden, biased, Output{"q_proj", queries}, Output{"k_proj", keys}, Output{"v_proj", keys}),
-		out:   m.Linear(queries, biased, Output{"o_proj", hidden}),
+	outputs := []Output{{"q_proj", queries}, {"k_proj", keys}, {"v_proj", keys}}
+	if options.Gated {
+		outputs[0].Width *= 2
 	}
-}
-
-// NewState implements [Mixer].
-func (a *Attention) NewState(backend tensor.Backend) tensor.State { return backend.NewKV(a.shape) }
-
-// StateBytes implements [Mixer].
-func (a *Attention) StateBytes(costs tensor.Costs, tokens int) int64 {
-	return costs.KVBytes(a.shape, tokens)
+	if options.KeysAreValues {
+		outputs = outputs[:2]
+	}
+	a := &Attention{
+		shape: shape, gated: options.Gated, kv: m.kv(shape),
+		qkv: m.Linear(hidden, options.Biased, outputs...),
+		out: m.Linear(queries, options.Biased, Output{"o_proj", hidden}),
+	}
+	if shape.Indexer.Heads > 0 {
+		a.indexer = m.Child("indexer").indexer(hidden, shape.Indexer)
+	}
+	return a
 }
 
 // Forward implements [Mixer].
-func (a *Attention) Forward(ops tensor.Ops, x tensor.Tensor, state tensor.State) tensor.Tensor {
+func (a *Attention) Forward(ops tensor.Maths, x tensor.Tensor, states States) tensor.Tensor {
+	heads, dim := a.shape.Heads, a.shape.HeadDim
 	qkv := a.qkv.Forward(ops, x)
-	q := a.QueryNorm.Forward(ops, qkv[0]) // [tokens, heads*dim]
-	k := a.KeyNorm.Forward(ops, qkv[1])   // [tokens, kv heads*dim]
-	return a.out.Forward(ops, ops.Attend(q, k, qkv[2], state))[0]
+	q := qkv[0]
+	if a.gated {
+		q = ops.Columns(q, heads, 0, dim)
+	}
+	q = a.QueryNorm.Forward(ops, q)                // [tokens, heads*dim]
+	k := a.KeyNorm.Forward(ops, qkv[1])            // [tokens, kv heads*dim]
+	v := a.ValueNorm.Forward(ops, qkv[len(qkv)-1]) // likewise
+
+	extras := tensor.AttendExtras{Sinks: a.Sinks.orNil()}
+	if a.indexer != nil {
+		a.indexer.fill(ops, x, &extras)
+	}
+	mixed := ops.Attend(q, k, v, states[a.kv], extras)
+	if a.gated {
+		mixed = ops.Gate(ops.Columns(qkv[0], heads, dim, dim), mixed, sigmoidGate)
+	}
+	return a.out.Forward(ops, mixed)[0]
 }
 
-func (a *Attention) describe(work *tensor.Work) {
-	queries := a.shape.Heads * a.shape.HeadDim
-	work.Attention = a.shape
-	work.Widest = max(work.Widest, queries)
-	work.Scope += a.qkv.width + queries + a.out.width
-	if a.QueryNorm.gain != nil {
-		work.Scope += 2 * queries
+// indexer makes the small queries and keys by which a token picks the blocks that it attends to.
+type indexer struct {
+	tensor.Indexer
+	queriesAndKey Linear
+	queryNorm     Norm
+	keyGain       *Weight
+}
+
+func (m Module) indexer(hidden int, shape tensor.Indexer) *indexer {
+	return &indexer{
+		Indexer:       shape,
+		queriesAndKey: m.Exact().Linear(hidden, false, Output{"index_qk_proj", (shape.Heads + 1) * shape.Dim}),
+		queryNorm:     m.Norm("q_layernorm", shape.Dim, shape.Epsilon),
+		keyGain:       m.gain("k_layernorm", shape.Dim),
 	}
+}
+
+func (i *indexer) fill(ops tensor.Maths, x tensor.Tensor, extras *tensor.AttendExtras) {
+	both, queries := i.queriesAndKey.Forward(ops, x)[0], i.Heads*i.Dim
+	extras.IndexQueries = i.queryNorm.Forward(ops, ops.Columns(both, 1, 0, queries))
+	extras.IndexKeys, extras.IndexGain = ops.Columns(both, 1, queries, i.Dim), i.keyGain.loaded
 }

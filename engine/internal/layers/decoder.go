@@ -5,65 +5,39 @@ import (
 	"sluice/storage"
 )
 
-// Block is one layer of a decoder: a mixer, then a dense or a routed feed-forward layer, each on a residual branch.
-//
-// It runs in two steps, Begin and End, with the feed-forward layer between them. That lets the engine begin every chunk
-// of a long prompt before it reads any expert.
-type Block struct {
-	Weights Weights
-
-	MixerNorm Norm
-	Mixer     Mixer
-	FeedNorm  Norm
-	MLP       *MLP // exactly one of these two is set
-	MoE       *MoE
-
-	BranchScale float32 // multiplies each branch as it joins the residual stream
-}
-
-// Begin returns the residual stream after the mixer, and the feed-forward layer's input. All are [tokens, hidden].
-func (b *Block) Begin(ops tensor.Ops, x tensor.Tensor, state tensor.State) (residual, input tensor.Tensor) {
-	residual = ops.AddScaled(x, b.Mixer.Forward(ops, b.MixerNorm.Forward(ops, x), state), b.BranchScale)
-	return residual, b.FeedNorm.Forward(ops, residual)
-}
-
-// End returns the block's output, given the feed-forward layer's.
-func (b *Block) End(ops tensor.Ops, residual, fed tensor.Tensor) tensor.Tensor {
-	return ops.AddScaled(residual, fed, b.BranchScale)
-}
-
 // Decoder is a whole model.
 type Decoder struct {
 	Hidden, Vocab int
-	Context       int // the most tokens that it was made for
+	Context       int      // the most tokens that it was made for
+	Drafts        []string // prefixes of the checkpoint's tensors that only a draft head uses
 
 	Input          Weights
 	Embedding      *Weight
-	EmbeddingScale float32
+	EmbeddingScale float32 // optional
+	Streams        int     // copies of the embedding that make the residual stream; optional
 
 	Blocks []*Block
 
 	Output     Weights
-	Norm       Norm
+	Final      Branch  // which is only left
 	Head       *Weight // may be the embedding
-	LogitScale float32
+	LogitScale float32 // optional
+	LogitCap   float32 // which the logits approach but never reach; optional
 }
 
-// Embed returns the first block's input: [len(tokens), hidden].
-func (d *Decoder) Embed(ops tensor.Ops, tokens []int32) tensor.Tensor {
-	return scale(ops, ops.Embed(d.Embedding.loaded, tokens), d.EmbeddingScale)
+// Embed returns the first block's input.
+func (d *Decoder) Embed(ops tensor.Maths, tokens []int32) tensor.Tensor {
+	return repeat(ops, scale(ops, ops.Embed(d.Embedding.loaded, tokens), d.EmbeddingScale), d.Streams)
 }
 
 // Logits returns the scores of the token that follows the last row of the last block's output: [1, vocab].
-func (d *Decoder) Logits(ops tensor.Ops, x tensor.Tensor) tensor.Tensor {
-	return scale(ops, ops.Project(d.Norm.Forward(ops, ops.LastRow(x)), d.Head.loaded)[0], d.LogitScale)
-}
-
-func scale(ops tensor.Ops, x tensor.Tensor, factor float32) tensor.Tensor {
-	if factor == 1 {
-		return x
+func (d *Decoder) Logits(ops tensor.Maths, stream tensor.Tensor) tensor.Tensor {
+	last, _ := d.Final.Leave(ops, ops.LastRow(stream))
+	logits := scale(ops, ops.Project(last, d.Head.loaded)[0], d.LogitScale)
+	if d.LogitCap > 0 {
+		logits = ops.Scale(ops.Apply(ops.Scale(logits, 1/d.LogitCap), tensor.Tanh), d.LogitCap)
 	}
-	return ops.Scale(x, factor)
+	return logits
 }
 
 // EmbeddingName is the embedding table's name in the pack.
@@ -80,9 +54,13 @@ func (d *Decoder) AllWeights() []*Weights {
 
 // Blueprint lists every weight that the decoder needs, leaving the model type to the caller.
 func (d *Decoder) Blueprint() *storage.Blueprint {
-	var blueprint storage.Blueprint
+	blueprint := storage.Blueprint{Drafts: d.Drafts}
 	for _, weights := range d.AllWeights() {
 		blueprint.Dense = append(blueprint.Dense, weights.Specs()...)
+		for _, table := range weights.tables {
+			blueprint.Tables = append(blueprint.Tables, table.TableSpec)
+			blueprint.Constants = append(blueprint.Constants, table.constants...)
+		}
 	}
 	for layer, block := range d.Blocks {
 		if block.MoE != nil {
@@ -92,17 +70,4 @@ func (d *Decoder) Blueprint() *storage.Blueprint {
 		}
 	}
 	return &blueprint
-}
-
-// Work describes what a block computes. The caller adds the pass's lengths and the experts' formats.
-func (d *Decoder) Work(block *Block) tensor.Work {
-	// A block makes two norms and two sums of its own.
-	work := tensor.Work{Hidden: d.Hidden, Widest: d.Hidden, Scope: 4 * d.Hidden, Vocab: d.Vocab}
-	block.Mixer.describe(&work)
-	if block.MoE != nil {
-		block.MoE.describe(&work)
-	} else {
-		block.MLP.describe(&work)
-	}
-	return work
 }

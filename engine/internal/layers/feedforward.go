@@ -7,8 +7,11 @@ import (
 
 // MLP is a dense gated feed-forward layer.
 type MLP struct {
+	Gating        tensor.Gating
+	Before, After Norm    // optional
+	Share         *Weight // [1, hidden]: the sigmoid of its product with the input scales the output; optional
+
 	gateUp, down Linear
-	width        int
 }
 
 // MLP declares gate_proj, up_proj and down_proj.
@@ -16,25 +19,33 @@ func (m Module) MLP(hidden, width int, biased bool) *MLP {
 	return &MLP{
 		gateUp: m.Linear(hidden, biased, Output{"gate_proj", width}, Output{"up_proj", width}),
 		down:   m.Linear(width, biased, Output{"down_proj", hidden}),
-		width:  width,
 	}
 }
 
 // Forward maps [tokens, hidden] to [tokens, hidden].
-func (l *MLP) Forward(ops tensor.Ops, x tensor.Tensor) tensor.Tensor {
-	gateUp := l.gateUp.Forward(ops, x) // 2 x [tokens, width]
-	return l.down.Forward(ops, ops.SwiGLU(gateUp[0], gateUp[1]))[0]
-}
-
-func (l *MLP) describe(work *tensor.Work) {
-	work.Widest = max(work.Widest, l.width)
-	work.Scope += l.gateUp.width + l.width + l.down.width
+func (l *MLP) Forward(ops tensor.Maths, x tensor.Tensor) tensor.Tensor {
+	gateUp := l.gateUp.Forward(ops, l.Before.Forward(ops, x)) // 2 x [tokens, width]
+	out := l.down.Forward(ops, ops.Gate(gateUp[0], gateUp[1], l.Gating))[0]
+	if l.Share != nil {
+		out = ops.Multiply(out, ops.Apply(ops.Project(x, l.Share.loaded)[0], tensor.Sigmoid))
+	}
+	return l.After.Forward(ops, out)
 }
 
 // MoE is a router and the description of its experts. The engine runs the experts, wherever they are.
 type MoE struct {
 	Experts storage.ExpertSpec // without the layer, which the decoder knows
-	Router  tensor.Router
+	Gating  tensor.Gating
+	Router  tensor.Router // without its vectors
+
+	// All the rest is optional.
+	RouterNorm    Norm
+	LogitBias     *Weight
+	LogitScale    float32
+	ChoiceBias    *Weight // the router's Bias
+	ExpertScales  *Weight // the router's Scales
+	Before, After Norm    // around the experts
+	OutputScale   float32
 
 	gate *Weight
 }
@@ -44,16 +55,22 @@ func (m Module) MoE(hidden, width, count int, router tensor.Router, routerNames 
 	return &MoE{
 		Experts: storage.ExpertSpec{Module: m.path, Count: count, Hidden: hidden, Width: width},
 		Router:  router,
-		gate:    m.Matrix(routerNames[0], count, hidden, storage.RoleRouter, routerNames[1:]...),
+		gate:    m.Exact().Matrix(routerNames[0], count, hidden, routerNames[1:]...),
 	}
 }
 
-// Route chooses experts for each token of x [tokens, hidden].
-func (l *MoE) Route(ops tensor.Ops, x tensor.Tensor) tensor.Routing {
-	return ops.Route(ops.Project(x, l.gate.loaded)[0], l.Router)
+// Route returns the experts' input, [tokens, hidden], and the experts that each token of x chooses.
+func (l *MoE) Route(ops tensor.Maths, x tensor.Tensor) (tensor.Tensor, tensor.Routing) {
+	logits := scale(ops, ops.Project(l.RouterNorm.Forward(ops, x), l.gate.loaded)[0], l.LogitScale)
+	if l.LogitBias != nil {
+		logits = ops.AddBias(logits, l.LogitBias.loaded)
+	}
+	router := l.Router
+	router.Bias, router.Scales = l.ChoiceBias.orNil(), l.ExpertScales.orNil()
+	return l.Before.Forward(ops, x), ops.Route(logits, router)
 }
 
-func (l *MoE) describe(work *tensor.Work) {
-	work.TopK = l.Router.TopK
-	work.Scope += l.Experts.Count + l.Experts.Hidden
+// finish takes the weighted sum of the experts' outputs.
+func (l *MoE) finish(ops tensor.Maths, sum tensor.Tensor) tensor.Tensor {
+	return scale(ops, l.After.Forward(ops, sum), l.OutputScale)
 }

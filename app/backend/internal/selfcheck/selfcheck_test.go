@@ -21,15 +21,15 @@ type faulty struct {
 	fault string
 }
 
-func (f faulty) Attend(q, k, v tensor.Tensor, kv tensor.State) tensor.Tensor {
+func (f faulty) Attend(q, k, v tensor.Tensor, kv tensor.State, extras tensor.AttendExtras) tensor.Tensor {
 	if f.fault == "keys" {
 		k = v
 	}
-	return f.Backend.Attend(q, k, v, kv)
+	return f.Backend.Attend(q, k, v, kv, extras)
 }
 
-func (f faulty) NewPool(expert tensor.Expert, count int) tensor.Pool {
-	return faultyPool{f.Backend.NewPool(expert, count), f.fault, map[int]int{}}
+func (f faulty) NewPool(expert tensor.Expert, gating tensor.Gating, count int) tensor.Pool {
+	return faultyPool{f.Backend.NewPool(expert, gating, count), f.fault, map[int]int{}}
 }
 
 type faultyPool struct {
