@@ -5,7 +5,7 @@ Needs torch, transformers and 8 GB of memory, and downloads 3 GB on first use.
 
 import torch
 import transformers
-from make_models import HERE, write_json
+from fixture import HERE, write_json
 
 MODELS = {
     "granite": "ibm-granite/granite-3.1-1b-a400m-instruct",
