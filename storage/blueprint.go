@@ -66,7 +66,7 @@ type Cut struct {
 }
 
 // TableSpec is an embedding table that is too large to load, and is read by rows. A checkpoint may hold it in pieces,
-// with ".shard_N.weight" in place of ".weight".
+// with ".shard_N.weight" or ".shards.N.weight" in place of ".weight".
 type TableSpec struct {
 	Name       string
 	Rows, Cols int

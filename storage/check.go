@@ -27,11 +27,10 @@ func (p *Pack) Check(ctx context.Context, progress func(Progress)) error {
 		if err != nil {
 			return true
 		}
-		failure := p.verify(ctx, r, buffer)
+		failure := p.verify(ctx, r, buffer, meter)
 		if ctx.Err() != nil || errors.Is(failure, fs.ErrClosed) {
 			err = failure
 		}
-		meter.add(RecordSize(r.sizes))
 		return failure == nil
 	}
 
@@ -58,15 +57,21 @@ func (p *Pack) Check(ctx context.Context, progress func(Progress)) error {
 			damaged = append(damaged, fmt.Sprintf("experts %v of layer %d", experts, layer.Layer))
 		}
 	}
+	for i, table := range p.Tables {
+		if !intact(record{1 + len(p.Experts) + i, 0, []int64{table.Bytes()}, table.Checksum}) {
+			damaged = append(damaged, table.Name)
+		}
+	}
 	if err == nil && len(damaged) > 0 {
 		return corrupt(p.Name, errors.New(strings.Join(damaged, ", ")))
 	}
 	return err
 }
 
-func (p *Pack) verify(ctx context.Context, r record, buffer []byte) error {
+func (p *Pack) verify(ctx context.Context, r record, buffer []byte, meter *meter) error {
 	var sum uint32
 	offset := r.offset
+	defer func() { meter.add(r.offset + RecordSize(r.sizes) - offset) }() // what a failure left unread
 	for _, left := range r.sizes {
 		for left > 0 {
 			if err := ctx.Err(); err != nil {
@@ -79,6 +84,7 @@ func (p *Pack) verify(ctx context.Context, r record, buffer []byte) error {
 			sum = crc32.Update(sum, castagnoli, buffer[:length])
 			offset += Align(length)
 			left -= length
+			meter.add(Align(length))
 		}
 	}
 	if sum != r.checksum {

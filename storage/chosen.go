@@ -76,7 +76,7 @@ func (l *Library) FreeBytes() *int64 {
 	return new(int64(free))
 }
 
-var weightFilePattern = regexp.MustCompile(`^(dense|experts-\d{3,})\.bin$`)
+var weightFilePattern = regexp.MustCompile(`^(dense|(experts|table)-\d{3,})\.bin$`)
 
 // isPackFile reports whether a pack may have a file of this name, counting those that macOS leaves in any folder.
 func isPackFile(name string) bool {

@@ -2,15 +2,12 @@ package storage
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"sluice/storage/internal/checkpoint"
-	"sluice/storage/internal/quantize"
 	"sluice/storage/internal/uncached"
 )
 
@@ -18,14 +15,12 @@ const (
 	// maxRunBytes is the most that one request asks for: enough to hide its round trip, and small enough that the
 	// workers finish together.
 	maxRunBytes = 64 << 20
-	// maxGapBytes is the longest stretch of unwanted source that is cheaper to read through than to skip.
-	maxGapBytes = 256 << 10
-	// maxWorkers bounds memory, at 9 MiB a worker, and the connections to a hub.
+	// maxWorkers bounds the connections to a hub, at one for each part of what a worker reads.
 	maxWorkers = 8
+	// maxWorkBytes bounds the memory of all the workers. Most take under 8 MiB; one that transposes an expert of
+	// gpt-oss takes up to 100.
+	maxWorkBytes = 256 << 20
 )
-
-var errNotFinite = errors.New("holds an infinity or a NaN, so the checkpoint is damaged: download it again, " +
-	"or import another release")
 
 // converter fills a staged pack's weight files.
 type converter struct {
@@ -36,71 +31,72 @@ type converter struct {
 	meter   *meter
 }
 
-// run is the indexes of pieces that one read of the source covers.
-type run []int
+// run is pieces that lie end to end in the source, by their indexes.
+type run struct {
+	pieces                 []int
+	sourceBytes, workBytes int64
+}
 
 // groupRuns gathers the pieces that are not done into runs.
 func groupRuns(pieces []piece) []run {
 	var runs []run
-	var first, last *piece
+	var last region
 	for i := range pieces {
 		p := &pieces[i]
 		if p.done {
 			continue
 		}
-		joins := last != nil && p.tensor.File == last.tensor.File && p.offset >= last.end() &&
-			p.offset-last.end() <= maxGapBytes && p.end()-first.offset <= maxRunBytes
-		if !joins {
-			runs, first = append(runs, nil), p
+		if len(runs) == 0 || !p.inputs[0].follows(last) || runs[len(runs)-1].sourceBytes+p.sourceBytes() > maxRunBytes {
+			runs = append(runs, run{})
 		}
-		runs[len(runs)-1] = append(runs[len(runs)-1], i)
-		last = p
+		r := &runs[len(runs)-1]
+		r.pieces, r.sourceBytes, r.workBytes = append(r.pieces, i), r.sourceBytes+p.sourceBytes(), max(r.workBytes, p.workBytes())
+		last = p.inputs[len(p.inputs)-p.parts()]
 	}
 	return runs
 }
-
-func (r region) end() int64 { return r.offset + r.length }
 
 // convert does every piece that is not done yet.
 func (c *converter) convert(ctx context.Context, pieces []piece) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0)+2, maxWorkers)) // two more than the cores, to cover waits for I/O
+	memory := semaphore.NewWeighted(maxWorkBytes)
 	for _, r := range groupRuns(pieces) {
-		group.Go(func() error { return c.convertRun(ctx, pieces, r) })
+		group.Go(func() error {
+			if err := memory.Acquire(ctx, r.workBytes); err != nil {
+				return err
+			}
+			defer memory.Release(r.workBytes)
+			return c.convertRun(ctx, pieces, r)
+		})
 	}
 	return group.Wait()
 }
 
 func (c *converter) convertRun(ctx context.Context, pieces []piece, r run) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	memory, free, err := uncached.Alloc(2 * maxPieceBytes)
+	memory, free, err := uncached.Alloc(int(r.workBytes))
 	if err != nil {
 		return err
 	}
 	defer free()
-	input, output := memory[:maxPieceBytes], memory[maxPieceBytes:]
-
-	file, position := pieces[r[0]].tensor.File, pieces[r[0]].offset
-	stream, err := c.source.OpenRange(ctx, file, position, pieces[r[len(r)-1]].end()-position)
-	if err != nil {
-		return err
+	var streams [3]stream // codes, scales and biases lie apart, but each follows on from piece to piece
+	for part := range streams {
+		streams[part].source = c.source
+		defer streams[part].close()
 	}
-	defer stream.Close()
-	for _, i := range r {
+	for _, i := range r.pieces {
+		for n, input := range pieces[i].inputs {
+			s := &streams[n%pieces[i].parts()]
+			s.regions = append(s.regions, input)
+		}
+	}
+
+	for _, i := range r.pieces {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		p := &pieces[i]
-		if _, err = io.ReadFull(stream, input[:p.offset-position]); err == nil {
-			_, err = io.ReadFull(stream, input[:p.length])
-		}
-		if err != nil {
-			return fmt.Errorf("reading %s: %w", file, err)
-		}
-		position = p.end()
-		if err := c.convertPiece(p, input[:p.length], output); err != nil {
+		if err := c.convertPiece(ctx, p, streams[:p.parts()], memory); err != nil {
 			return err
 		}
 		if c.journal != nil {
@@ -108,23 +104,31 @@ func (c *converter) convertRun(ctx context.Context, pieces []piece, r run) error
 				return err
 			}
 		}
-		c.meter.add(p.length)
+		c.meter.add(p.sourceBytes())
 	}
 	return nil
 }
 
-// convertPiece writes a piece's outputs. input and scratch are aligned, with room for padding.
-func (c *converter) convertPiece(p *piece, input, scratch []byte) error {
-	if dtype, isFloat := floatTypes[p.tensor.DType]; isFloat && !quantize.Float(dtype).Finite(input) {
-		return fmt.Errorf("tensor %s %w", p.tensor.Name, errNotFinite)
+// convertPiece reads a piece's inputs and writes its outputs.
+func (c *converter) convertPiece(ctx context.Context, p *piece, streams []stream, memory arena) error {
+	parts := make([][]byte, len(streams))
+	for part := range parts {
+		parts[part] = memory.take(p.partBytes(part))[:0]
 	}
-	results := [3][]byte{input}
-	if format := p.quantizeTo; format.Quantized() {
-		for i, output := range p.outputs {
-			results[i], scratch = scratch[:output.length], scratch[Align(output.length):]
+	for n, input := range p.inputs {
+		part := n % len(parts)
+		filled := len(parts[part])
+		parts[part] = parts[part][:filled+int(input.length)]
+		if err := streams[part].next(ctx, parts[part][filled:]); err != nil {
+			return err
 		}
-		affine := quantize.Affine{Float: quantize.Float(format.DType), Bits: format.Bits, Group: format.Group}
-		affine.Quantize(input, results[0], results[1], results[2])
+		if !isFinite(input.tensor, parts[part][filled:]) {
+			return notFinite(input.tensor)
+		}
+	}
+	results, err := p.produce(parts, &memory)
+	if err != nil {
+		return err
 	}
 	for i := range p.outputs {
 		output := &p.outputs[i]

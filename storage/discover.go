@@ -142,8 +142,7 @@ func examineFolder(ctx context.Context, dir string, describe func([]byte) (*Blue
 	if err != nil {
 		return found, false
 	}
-	layout, _ := quantization.Of("")
-	found = Found{Dir: dir, ModelType: blueprint.ModelType, Parameters: blueprint.Parameters(), Bits: layout.Bits}
+	found = Found{Dir: dir, ModelType: blueprint.ModelType, Parameters: blueprint.Parameters(), Bits: quantization.Default.Bits}
 	for _, shard := range shards {
 		found.Bytes += folder.Files()[shard]
 	}

@@ -18,7 +18,7 @@ type ImportOptions struct {
 	// Name is the model's name in the library. The default is that of the repository or folder, in lower case.
 	Name string
 	// Quantize is "", "4", "8" or "none". "" and "4" give 4-bit experts and 8-bit projections; in a model without
-	// experts "4" applies to the projections. A quantized source is copied bit for bit, and must agree.
+	// experts "4" applies to the projections. An MLX-quantized source is copied bit for bit, and must agree.
 	Quantize string
 	// ResumeFolder keeps what a cancelled or killed import of a folder has converted, as is always done for a download.
 	ResumeFolder bool
@@ -121,7 +121,7 @@ type importJob struct {
 
 	layout    *layout
 	documents map[string][]byte
-	quantized bool // the source is
+	quantized bool // the source is, by MLX
 }
 
 // read works out the whole pack from the source's headers and small files.
@@ -159,13 +159,10 @@ func (j *importJob) plan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	finder := &finder{tensors: tensors, quantization: quantization, used: map[string]bool{}}
-	weights, err := finder.findAll(blueprint)
+	finder := &finder{source: j.source, quantization: quantization, note: j.note}
+	weights, err := finder.findAll(ctx, blueprint, tensors)
 	if err != nil {
 		return err
-	}
-	if unused := finder.unused(); len(unused) > 0 {
-		j.note("Left out tensors that no layer uses: %s.", someOf(unused))
 	}
 	recipe, err := chooseRecipe(j.options.Quantize, weights)
 	if err != nil {
@@ -174,7 +171,8 @@ func (j *importJob) plan(ctx context.Context) error {
 	if j.layout, err = layOut(blueprint, weights, recipe); err != nil {
 		return err
 	}
-	j.layout.manifest.Source, j.quantized = j.from.label, weights.commonestBits() != 0
+	j.notes = append(j.notes, recipe.notes(weights)...)
+	j.layout.manifest.Source, j.layout.manifest.Origin, j.quantized = j.from.label, j.from.digest(), weights.fromMLX
 	if folder, onDisk := j.source.(*checkpoint.Folder); onDisk && j.options.ResumeFolder {
 		j.revision = folder.Revision(shards)
 	}

@@ -16,13 +16,13 @@ import (
 // A journal lists the pieces of an import that have been written:
 //
 //	| fingerprint, 32 bytes | entry | entry | ...
-//	entry: | index of the piece, uint32 | checksums of its outputs, 3 x uint32 |     little-endian
+//	entry: | index of the piece, uint32 | checksums of its outputs, 6 x uint32 |     little-endian
 //
 // Neither the journal nor the weights are synced on the way. An entry is only a claim, believed once the outputs
 // have been read back, so a crash that loses or tears either costs just those pieces.
 const (
 	journalHeaderBytes = sha256.Size
-	journalEntryBytes  = 16
+	journalEntryBytes  = 4 + 4*maxOutputs
 )
 
 type fingerprint [journalHeaderBytes]byte
@@ -35,7 +35,14 @@ func (l *layout) fingerprint(revision string) fingerprint {
 	hash := sha256.New()
 	fmt.Fprintln(hash, FormatVersion, conversionVersion, revision)
 	for _, p := range l.pieces {
-		fmt.Fprintln(hash, p.tensor.File, p.offset, p.length, p.quantizeTo)
+		for _, input := range p.inputs {
+			fmt.Fprintln(hash, input.tensor.File, input.offset, input.length)
+		}
+		if p.conversion != nil {
+			for _, target := range p.conversion.targets {
+				fmt.Fprintln(hash, target.format, p.conversion.source.less1)
+			}
+		}
 		for _, output := range p.outputs {
 			fmt.Fprintln(hash, output.file, output.offset, output.length)
 		}
@@ -86,7 +93,13 @@ func (j *journal) add(index int, p *piece) error {
 
 // replay marks as done the listed pieces whose outputs are intact, and drops a torn last entry.
 func (j *journal) replay(ctx context.Context, pieces []piece, files []*uncached.File, meter *meter) error {
-	buffer, free, err := uncached.Alloc(maxPieceBytes)
+	var longest int64
+	for _, p := range pieces {
+		for _, output := range p.outputs {
+			longest = max(longest, output.length)
+		}
+	}
+	buffer, free, err := uncached.Alloc(int(Align(longest)))
 	if err != nil {
 		return err
 	}
@@ -116,7 +129,7 @@ func (j *journal) replay(ctx context.Context, pieces []piece, files []*uncached.
 				checksum(data) == output.checksum
 		}
 		if p.done {
-			meter.add(p.length)
+			meter.add(p.sourceBytes())
 		}
 	}
 	return ctx.Err()

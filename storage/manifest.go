@@ -19,10 +19,12 @@ type Manifest struct {
 	Version   int           `json:"version"`
 	ModelType string        `json:"model_type"`
 	Source    string        `json:"source"` // owner/repo, or the name of the folder that was imported
+	Origin    string        `json:"origin"` // a digest of the folder's path, or of the repository and revision
 	Imported  time.Time     `json:"imported"`
 	Files     []File        `json:"files"`
 	Dense     []DenseRecord `json:"dense"`
 	Experts   []ExpertLayer `json:"experts"`
+	Tables    []Table       `json:"tables,omitempty"`
 }
 
 // File is a config, tokenizer or template file, copied from the checkpoint.
@@ -47,12 +49,20 @@ type ExpertLayer struct {
 	Checksums []uint32 `json:"checksums"` // one an expert, of the parts in order, without padding
 }
 
+// Table describes the file of an embedding table that stays on disk, and is read by rows.
+type Table struct {
+	Name string `json:"name"`
+	Matrix
+	Checksum uint32 `json:"checksum"` // of the whole file, in which each block has its own too
+}
+
 const (
 	manifestFile = "manifest.json"
 	denseFile    = "dense.bin"
 
 	maxManifestBytes = 16 << 20 // a model of 100 layers with 1,000 experts each takes about 1.5 MiB
 	maxExtent        = 1 << 24  // of a matrix's rows or columns
+	maxTables        = 64
 	maxFileBytes     = 1 << 50
 	// maxExpertLayers bounds the descriptors of an open pack. macOS starts a process with room for 256, but the Go
 	// runtime raises that to the system's limit of 10,240 or more.
@@ -70,7 +80,7 @@ type weightFile struct {
 	size int64
 }
 
-// weightFiles lists the dense file, then a file for each entry of Experts.
+// weightFiles lists the dense file, then a file for each entry of Experts and of Tables.
 func (m *Manifest) weightFiles() []weightFile {
 	files := []weightFile{{name: denseFile}}
 	for _, record := range m.Dense {
@@ -79,6 +89,9 @@ func (m *Manifest) weightFiles() []weightFile {
 	for _, layer := range m.Experts {
 		size := int64(len(layer.Checksums)) * RecordSize(layer.PartSizes())
 		files = append(files, weightFile{expertFile(layer.Layer), size})
+	}
+	for i := range m.Tables {
+		files = append(files, weightFile{fmt.Sprintf("table-%03d.bin", i), m.Tables[i].Bytes()})
 	}
 	return files
 }
@@ -121,7 +134,7 @@ func (m *Manifest) validate() error {
 	if err := m.validateDense(); err != nil {
 		return err
 	}
-	return m.validateExperts()
+	return cmp.Or(m.validateExperts(), m.validateTables())
 }
 
 func (m *Manifest) validateFiles() error {
@@ -177,8 +190,10 @@ func (m *Manifest) validateExperts() error {
 		}
 		seen[layer.Layer] = true
 		gate, up, down := layer.Gate, layer.Up, layer.Down
-		if err := cmp.Or(gate.validate(), up.validate(), down.validate()); err != nil {
-			return fmt.Errorf("layer %d: %w", layer.Layer, err)
+		for _, matrix := range layer.Matrices() {
+			if err := matrix.validate(); err != nil {
+				return fmt.Errorf("layer %d: %w", layer.Layer, err)
+			}
 		}
 		if up.Rows != gate.Rows || up.Cols != gate.Cols || down.Rows != gate.Cols || down.Cols != gate.Rows {
 			return fmt.Errorf("layer %d: the shapes of gate, up and down do not fit together", layer.Layer)
@@ -190,16 +205,36 @@ func (m *Manifest) validateExperts() error {
 	return nil
 }
 
+func (m *Manifest) validateTables() error {
+	if len(m.Tables) > maxTables {
+		return fmt.Errorf("there are %d tables, and the limit is %d", len(m.Tables), maxTables)
+	}
+	seen := map[string]bool{}
+	for _, table := range m.Tables {
+		if err := (Matrix{1, table.Cols, table.Format}).validate(); err != nil {
+			return fmt.Errorf("%s: %w", table.Name, err)
+		}
+		if blockBytes, blockRows := table.block(); table.Rows < 1 || int64(table.Rows)/blockRows > maxFileBytes/blockBytes {
+			return fmt.Errorf("%s cannot have %d rows", table.Name, table.Rows)
+		}
+		if seen[table.Name] {
+			return fmt.Errorf("%s is listed twice", table.Name)
+		}
+		seen[table.Name] = true
+	}
+	return nil
+}
+
 func (m Matrix) validate() error {
 	switch {
 	case m.Rows < 1 || m.Cols < 1 || m.Rows > maxExtent || m.Cols > maxExtent:
 		return fmt.Errorf("the shape [%d %d] is impossible", m.Rows, m.Cols)
 	case m.DType != BF16 && m.DType != F16 && m.DType != F32:
 		return fmt.Errorf("the type %q is unknown", m.DType)
-	case m.Bits == 0 && m.Group == 0:
+	case m.Bits == 0 && m.Group == 0 && m.Mode == Affine:
 		return nil
-	case !checkpoint.Affine{Bits: m.Bits, Group: m.Group}.Valid() || m.Cols%m.Group != 0:
-		return fmt.Errorf("%d columns cannot be stored as %d bits in groups of %d", m.Cols, m.Bits, m.Group)
+	case !checkpoint.Layout{Bits: m.Bits, Group: m.Group, Mode: string(m.Mode)}.Valid() || m.Cols%m.Group != 0:
+		return fmt.Errorf("%d columns cannot be stored as %d bits in groups of %d (%s)", m.Cols, m.Bits, m.Group, cmp.Or(m.Mode, "affine"))
 	}
 	return nil
 }

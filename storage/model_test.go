@@ -50,7 +50,7 @@ func (c tinyConfig) blueprint() *Blueprint {
 		b.Dense = append(b.Dense, DenseSpec{Name: prefix + "proj.weight", Rows: 3, Cols: c.Hidden})
 		if c.Experts > 0 {
 			b.Dense = append(b.Dense, DenseSpec{Name: prefix + "mlp.gate.weight", Rows: c.Experts, Cols: c.Hidden, Role: RoleRouter})
-			b.Experts = append(b.Experts, ExpertSpec{layer, prefix + "mlp", c.Experts, c.Hidden, c.Width})
+			b.Experts = append(b.Experts, ExpertSpec{Layer: layer, Module: prefix + "mlp", Count: c.Experts, Hidden: c.Hidden, Width: c.Width})
 		}
 	}
 	return b

@@ -32,6 +32,7 @@ type Pack struct {
 
 	dense   map[string]record
 	experts map[int]expertRecords
+	tables  map[string]*openTable
 	reader  uncached.Reader
 
 	documents map[string][]byte // of a preview, which has no folder
@@ -126,13 +127,16 @@ func openPack(dir string) (*Pack, error) {
 	}
 	p := &Pack{
 		Manifest: *manifest, Name: filepath.Base(dir), Dir: dir,
-		dense: map[string]record{}, experts: map[int]expertRecords{},
+		dense: map[string]record{}, experts: map[int]expertRecords{}, tables: map[string]*openTable{},
 	}
 	for _, dense := range p.Dense {
 		p.dense[dense.Name] = record{0, dense.Offset, dense.PartSizes(), dense.Checksum}
 	}
 	for i, layer := range p.Experts {
 		p.experts[layer.Layer] = expertRecords{1 + i, layer.PartSizes(), layer.Checksums}
+	}
+	for i := range p.Tables {
+		p.tables[p.Tables[i].Name] = newOpenTable(&p.Tables[i], 1+len(p.Experts)+i)
 	}
 	for _, weights := range p.weightFiles() {
 		file, err := uncached.Open(filepath.Join(dir, weights.name), os.O_RDONLY)

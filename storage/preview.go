@@ -12,7 +12,7 @@ import (
 type Preview struct {
 	// Pack has the manifest without its checksums, and the config, tokenizer and template. Its weights cannot be read.
 	Pack          *Pack
-	Quantized     bool  // the source is, and is copied as it is
+	Quantized     bool  // the source is, by MLX, and is copied as it is
 	DownloadBytes int64 // that neither a folder nor the Hugging Face cache has
 	Notes         []string
 }
@@ -48,7 +48,9 @@ func (j *importJob) downloadBytes() (total int64) {
 	}
 	wanted := map[string]int64{}
 	for _, p := range j.layout.pieces {
-		wanted[p.tensor.File] += p.length
+		for _, input := range p.inputs {
+			wanted[input.tensor.File] += input.length
+		}
 	}
 	for name := range j.documents {
 		wanted[name] = repo.Files()[name]
@@ -69,6 +71,15 @@ func ImportName(source, name string) (string, error) {
 		return "", explainImport(source, err)
 	}
 	return job.name, nil
+}
+
+// Origin returns the [Manifest.Origin] that importing a source would record, without using the network.
+func Origin(source string) (string, error) {
+	from, err := locate(source, hub.SettingsFromEnvironment())
+	if err != nil {
+		return "", explainImport(source, err)
+	}
+	return from.digest(), nil
 }
 
 // newJob makes sense of an import's arguments.

@@ -10,15 +10,25 @@ import (
 // realShapes holds the hidden size and the experts' width of published models.
 var realShapes = map[string][2]int{
 	"Granite": {1024, 512}, "OLMoE": {2048, 1024}, "Qwen3-30B": {2048, 768},
-	"gpt-oss": {2880, 2880}, "Gemma 4": {2816, 704}, "Qwen3.8": {2560, 640},
+	"Qwen3.5-35B and Qwen3-Next": {2048, 512}, "Qwen3.5-122B": {3072, 1024}, "Qwen3.5-397B": {4096, 1024},
+	"gpt-oss": {2880, 2880}, "Gemma 4": {2816, 704}, "GLM-4.7-Flash": {2048, 1536}, "Qwen3.8": {2560, 640},
+}
+
+var realFormats = []Format{
+	{BF16, 2, 64, Affine}, {F16, 3, 64, Affine}, {BF16, 4, 64, Affine}, {BF16, 4, 32, Affine}, {BF16, 5, 64, Affine},
+	{BF16, 6, 64, Affine}, {BF16, 8, 64, Affine}, {BF16, 4, 32, MXFP4}, {BF16, 8, 32, MXFP8}, {BF16, 4, 16, NVFP4}, {DType: BF16},
 }
 
 func TestReadsOfRealShapesAreAligned(t *testing.T) {
 	const base = 1 << 32
 	for model, shape := range realShapes {
-		for _, format := range []Format{{BF16, 4, 64}, {BF16, 4, 32}, {F16, 3, 64}, {BF16, 8, 64}, {DType: BF16}} {
+		for _, format := range realFormats {
 			inward := Matrix{shape[1], shape[0], format}
-			sizes := Expert{Gate: inward, Up: inward, Down: Matrix{shape[0], shape[1], format}}.PartSizes()
+			expert := Expert{Gate: inward, Up: inward, Down: Matrix{shape[0], shape[1], format}}
+			if model == "gpt-oss" {
+				expert.Bias = BF16
+			}
+			sizes := expert.PartSizes()
 			t.Run(fmt.Sprint(model, " ", format), func(t *testing.T) {
 				for slot := range int64(40) {
 					var record, pooled []uncached.Target

@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,6 +31,19 @@ func (o origin) source() string {
 		return o.dir
 	}
 	return o.ref.String()
+}
+
+// digest is the same for every way to write a source. A repository's current snapshot in the cache counts as the repository.
+func (o origin) digest() string {
+	identity := strings.ToLower(o.ref.Repo) + "@" + o.ref.Revision
+	if o.dir != "" {
+		resolved, _ := filepath.EvalSymlinks(o.dir)
+		identity = cmp.Or(resolved, o.dir)
+		if current, repo, _ := hub.ResolveCacheFolder(filepath.Dir(o.dir)); repo != "" && current == o.dir {
+			identity = strings.ToLower(repo) + "@" + hub.DefaultRevision
+		}
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(identity)))
 }
 
 // locate makes sense of what the user typed, without using the network. A path that exists beats a repository.

@@ -1,19 +1,18 @@
 package storage
 
 import (
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-
 	"sluice/storage/internal/checkpoint"
+	"sluice/storage/internal/quantize"
 )
 
 // weight is a matrix as the checkpoint stores it. A stack of matrices counts as one with all their rows.
 type weight struct {
 	Matrix
-	parts []region // as in PartSizes
+	parts []region // as in PartSizes; for FP8, the codes and any block scales
+
+	fp8   *fp8Scales // if the values are FP8 codes; Matrix is then what they decode to
+	view  *view      // if the model wants only some of the values, or in another order
+	less1 bool       // each value is 1 less than the model uses
 }
 
 // region is a byte range of a tensor.
@@ -22,231 +21,117 @@ type region struct {
 	offset, length int64 // offset is from the start of the tensor's file
 }
 
+func (r region) end() int64 { return r.offset + r.length }
+
+func whole(tensor *checkpoint.Tensor) region { return region{tensor, tensor.Offset, tensor.Size} }
+
+func (m Matrix) elements() int64 { return int64(m.Rows) * int64(m.Cols) }
+
+// sizesOf returns the bytes that each part takes for so many weights, a whole number of groups.
+func (f Format) sizesOf(weights int64) []int64 {
+	return Matrix{Rows: 1, Cols: int(weights), Format: f}.PartSizes()
+}
+
+func (f Format) packed() quantize.Packed {
+	return quantize.Packed{Float: quantize.Float(f.DType), Bits: f.Bits, Group: f.Group, Mode: string(f.Mode)}
+}
+
+// span returns where each part has count weights from first on.
+func (w weight) span(first, count int64) []region {
+	if w.fp8 != nil {
+		return w.fp8.withScales(region{w.parts[0].tensor, w.parts[0].offset + first, count})
+	}
+	skipped, sizes := w.sizesOf(first), w.sizesOf(count)
+	regions := make([]region, len(w.parts))
+	for i, part := range w.parts {
+		regions[i] = region{part.tensor, part.offset + skipped[i], sizes[i]}
+	}
+	return regions
+}
+
+// weightsIn returns how many weights so many bytes of the first part hold.
+func (w weight) weightsIn(bytes int64) int64 {
+	switch {
+	case w.fp8 != nil:
+		return bytes
+	case w.Quantized():
+		return bytes * 8 / int64(w.Bits)
+	}
+	return bytes / int64(w.DType.Size())
+}
+
 // rows returns count rows from first on.
 func (w weight) rows(first, count int) weight {
-	slice := weight{Matrix: Matrix{Rows: count, Cols: w.Cols, Format: w.Format}}
-	for _, part := range w.parts {
-		stride := part.length / int64(w.Rows)
-		slice.parts = append(slice.parts, region{part.tensor, part.offset + int64(first)*stride, int64(count) * stride})
-	}
-	return slice
+	w.parts, w.Rows = w.span(int64(first)*int64(w.Cols), int64(count)*int64(w.Cols)), count
+	return w
 }
 
-// expertWeights is an expert's gate, up and down.
-type expertWeights [3]weight
-
-var floatTypes = map[string]DType{"BF16": BF16, "F16": F16, "F32": F32}
-
-// missingTensor is the name of a tensor that the config calls for and the checkpoint lacks.
-type missingTensor string
-
-func (m missingTensor) Error() string { return "the checkpoint lacks the tensor " + string(m) }
-
-// finder looks weights up in a checkpoint, and keeps track of the tensors that nothing has asked for.
-type finder struct {
-	tensors      map[string]*checkpoint.Tensor
-	quantization checkpoint.Quantization
-	used         map[string]bool
+// wanted returns the matrix that the model gets if nothing is quantized further.
+func (w weight) wanted() Matrix {
+	m := w.Matrix
+	if w.view != nil {
+		m.Rows, m.Cols = w.view.counts[0]*w.view.counts[1], w.view.counts[2]
+	}
+	if w.losesCodes() {
+		m.Format = Format{DType: m.DType}
+	}
+	if w.less1 {
+		m.DType = F32 // in which the sum is what the vendor's code computes
+	}
+	return m
 }
 
-// modelWeights holds the weights of a blueprint, in its order.
-type modelWeights struct {
-	dense   []weight
-	experts [][]expertWeights
+// losesCodes reports whether the view breaks up the groups of a quantized weight, which must then be decoded.
+func (w weight) losesCodes() bool {
+	return w.Quantized() && w.view != nil && (w.view.strides[2] != 1 || w.view.counts[2] != w.Cols)
 }
 
-// findAll finds every weight of a blueprint and checks its type and shape.
-func (f *finder) findAll(blueprint *Blueprint) (*modelWeights, error) {
-	var found modelWeights
-	var missing []string
-	fatal := func(err error) bool {
-		if name, ok := errors.AsType[missingTensor](err); ok {
-			missing = append(missing, string(name))
-			return false
-		}
-		return err != nil
-	}
-	for _, spec := range blueprint.Dense {
-		dense, err := f.dense(spec)
-		if fatal(err) {
-			return nil, err
-		}
-		found.dense = append(found.dense, dense)
-	}
-	for _, spec := range blueprint.Experts {
-		experts, err := f.experts(spec)
-		if fatal(err) {
-			return nil, err
-		}
-		found.experts = append(found.experts, experts)
-	}
-	if len(missing) > 0 {
-		return nil, fmt.Errorf("the weights lack %s, which config.json calls for: %s", someOf(missing), mismatchRemedy)
-	}
-	return &found, nil
+// view picks values by three nested loops. The outer two make the rows and the inner one the columns.
+type view struct {
+	first           int
+	counts, strides [3]int
 }
 
-const mismatchRemedy = "check that the config and the weights come from the same release, or download them again"
-
-// someOf lists the first few names and counts the rest.
-func someOf(names []string) string {
-	const shown = 5
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
+// cut returns the same rows of each head, or their transposes.
+func (w weight) cut(c Cut) weight {
+	heads := w.Rows / c.HeadRows
+	w.view = &view{c.First * w.Cols, [3]int{heads, c.Count, w.Cols}, [3]int{c.HeadRows * w.Cols, w.Cols, 1}}
+	if c.Transposed {
+		w.view.counts, w.view.strides = [3]int{heads, w.Cols, c.Count}, [3]int{c.HeadRows * w.Cols, 1, w.Cols}
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	return w
 }
 
-func (f *finder) has(name string) bool { return f.tensors[name] != nil }
-
-func (f *finder) dense(spec DenseSpec) (weight, error) {
-	name := spec.Name
-	if i := slices.IndexFunc(spec.Aliases, f.has); i >= 0 && !f.has(name) {
-		name = spec.Aliases[i]
-	}
-	if spec.Role == RoleVector {
-		return f.plain(name, spec.Cols)
-	}
-	return f.matrix(name, spec.Rows, spec.Cols)
+// columnsAsRows returns the transpose of every step-th column from first on.
+func (w weight) columnsAsRows(first, step int) weight {
+	w.view = &view{first, [3]int{1, w.Cols / step, w.Rows}, [3]int{0, step, w.Cols}}
+	return w
 }
 
-// experts finds a layer's experts in whichever of the known layouts the checkpoint has.
-func (f *finder) experts(spec ExpertSpec) ([]expertWeights, error) {
-	if spec.Count < 1 {
-		return nil, fmt.Errorf("config.json gives layer %d no experts: %s", spec.Layer, mismatchRemedy)
-	}
-	module := spec.Module + "."
-	switch {
-	case f.has(module+"input_linear.weight") || f.has(module+"output_linear.weight"):
-		return f.fusedExperts(spec, module+"input_linear.weight", module+"output_linear.weight")
-	case f.has(module+"experts.gate_up_proj") || f.has(module+"experts.down_proj"):
-		return f.fusedExperts(spec, module+"experts.gate_up_proj", module+"experts.down_proj")
-	case f.has(module+"switch_mlp.gate_proj.weight") || f.has(module+"switch_mlp.down_proj.weight"):
-		stacks, err := f.projections(spec, module+"switch_mlp.", spec.Count)
-		if err != nil {
-			return nil, err
-		}
-		experts := make([]expertWeights, spec.Count)
-		for e := range experts {
-			for i, stack := range stacks {
-				rows := stack.Rows / spec.Count
-				experts[e][i] = stack.rows(e*rows, rows)
+// columns returns every step-th column from first on.
+func (w weight) columns(first, step int) weight {
+	w.view = &view{first, [3]int{1, w.Rows, w.Cols / step}, [3]int{0, w.Cols, step}}
+	return w
+}
+
+// ofRows returns a view of whole rows of this length, with a row as its element.
+func (v view) ofRows(cols int) view {
+	return view{v.first / cols, [3]int{1, v.counts[0], v.counts[1]}, [3]int{0, v.strides[0] / cols, v.strides[1] / cols}}
+}
+
+// gather copies the elements that the view picks, of size bytes each.
+func (v view) gather(into, from []byte, size int) {
+	for a := range v.counts[0] {
+		for b := range v.counts[1] {
+			at := (v.first + a*v.strides[0] + b*v.strides[1]) * size
+			for range v.counts[2] {
+				if size == 2 { // spares a call for each weight of a transposed model
+					*(*[2]byte)(into) = [2]byte(from[at:])
+				} else {
+					copy(into[:size], from[at:])
+				}
+				into, at = into[size:], at+v.strides[2]*size
 			}
 		}
-		return experts, nil
 	}
-	var experts []expertWeights
-	for e := range spec.Count {
-		expert, err := f.projections(spec, fmt.Sprintf("%sexperts.%d.", module, e))
-		if err != nil {
-			return nil, err
-		}
-		experts = append(experts, expert)
-	}
-	return experts, nil
-}
-
-// projections finds the gate, up and down under a prefix: one expert's, or with a count a stack of them.
-func (f *finder) projections(spec ExpertSpec, prefix string, count ...int) (found expertWeights, err error) {
-	inward, outward := []int{spec.Width, spec.Hidden}, []int{spec.Hidden, spec.Width}
-	shapes := [3][]int{inward, inward, outward}
-	for i, name := range []string{"gate_proj", "up_proj", "down_proj"} {
-		if found[i], err = f.matrix(prefix+name+".weight", slices.Concat(count, shapes[i])...); err != nil {
-			break
-		}
-	}
-	return found, err
-}
-
-// fusedExperts splits [experts, gate rows then up rows, hidden] and [experts, hidden, width].
-func (f *finder) fusedExperts(spec ExpertSpec, gateUpName, downName string) ([]expertWeights, error) {
-	gateUp, err := f.matrix(gateUpName, spec.Count, 2*spec.Width, spec.Hidden)
-	if err != nil {
-		return nil, err
-	}
-	down, err := f.matrix(downName, spec.Count, spec.Hidden, spec.Width)
-	if err != nil {
-		return nil, err
-	}
-	experts := make([]expertWeights, spec.Count)
-	for e := range experts {
-		experts[e] = expertWeights{
-			gateUp.rows(2*e*spec.Width, spec.Width),
-			gateUp.rows((2*e+1)*spec.Width, spec.Width),
-			down.rows(e*spec.Hidden, spec.Hidden),
-		}
-	}
-	return experts, nil
-}
-
-// matrix finds a plain or an MLX affine tensor. shape counts weights, not packed words.
-func (f *finder) matrix(name string, shape ...int) (weight, error) {
-	module := strings.TrimSuffix(name, ".weight")
-	codes := f.tensors[name]
-	if codes == nil || codes.DType != "U32" {
-		return f.plain(name, shape...)
-	}
-	layout, ok := f.quantization.Of(module)
-	if !ok {
-		return weight{}, fmt.Errorf("tensor %s is quantized, but config.json does not say how: %s", name, mismatchRemedy)
-	}
-	leading, cols := shape[:len(shape)-1], shape[len(shape)-1]
-	packed := slices.Concat(leading, []int{cols * layout.Bits / 32})
-	groups := slices.Concat(leading, []int{cols / layout.Group})
-	if cols%layout.Group != 0 || !hasShape(codes, packed) {
-		return weight{}, fmt.Errorf("tensor %s has shape %v, but config.json calls for %v "+
-			"(%v at %d bits in groups of %d): %s", name, codes.Shape, packed, shape, layout.Bits, layout.Group, mismatchRemedy)
-	}
-	scales, err := f.plain(module+".scales", groups...)
-	if err != nil {
-		return weight{}, err
-	}
-	biases, err := f.plain(module+".biases", groups...)
-	if err != nil {
-		return weight{}, err
-	}
-	if scales.DType != biases.DType {
-		return weight{}, fmt.Errorf("%s has %s scales but %s biases: convert the model again",
-			module, scales.DType, biases.DType)
-	}
-	f.used[name] = true
-	return weight{
-		Matrix: Matrix{Rows: scales.Rows, Cols: cols, Format: Format{DType: scales.DType, Bits: layout.Bits, Group: layout.Group}},
-		parts:  []region{{codes, codes.Offset, codes.Size}, scales.parts[0], biases.parts[0]},
-	}, nil
-}
-
-// plain finds a floating-point tensor.
-func (f *finder) plain(name string, shape ...int) (weight, error) {
-	tensor := f.tensors[name]
-	if tensor == nil {
-		return weight{}, missingTensor(name)
-	}
-	dtype, ok := floatTypes[tensor.DType]
-	if !ok {
-		return weight{}, fmt.Errorf("tensor %s has the type %s, which is not supported: "+
-			"import the bf16, f16 or f32 release, or an MLX affine one", name, tensor.DType)
-	}
-	if !hasShape(tensor, shape) || tensor.Size == 0 {
-		return weight{}, fmt.Errorf("tensor %s has shape %v, but config.json calls for %v: %s",
-			name, tensor.Shape, shape, mismatchRemedy)
-	}
-	f.used[name] = true
-	cols := shape[len(shape)-1]
-	return weight{
-		Matrix: Matrix{Rows: int(tensor.Size) / dtype.Size() / cols, Cols: cols, Format: Format{DType: dtype}},
-		parts:  []region{{tensor, tensor.Offset, tensor.Size}},
-	}, nil
-}
-
-func hasShape(tensor *checkpoint.Tensor, shape []int) bool {
-	return slices.EqualFunc(tensor.Shape, shape, func(have int64, want int) bool { return have == int64(want) })
-}
-
-// unused lists the tensors that nothing asked for, apart from those that only repeat what the model has: a tied
-// model's output layer, and rotary frequencies.
-func (f *finder) unused() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.tensors)), func(name string) bool {
-		return f.used[name] || strings.HasPrefix(name, "lm_head.") || strings.HasSuffix(name, ".inv_freq")
-	})
 }

@@ -53,9 +53,9 @@ func (j *importJob) writeWeights(ctx context.Context, stage *staging) error {
 
 func (l *layout) sourceBytes() (total, done int64) {
 	for _, p := range l.pieces {
-		total += p.length
+		total += p.sourceBytes()
 		if p.done {
-			done += p.length
+			done += p.sourceBytes()
 		}
 	}
 	return total, done

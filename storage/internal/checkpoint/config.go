@@ -6,32 +6,37 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
-// Affine is the layout of one module in MLX's affine quantization.
-type Affine struct {
-	Bits  int `json:"bits"`
-	Group int `json:"group_size"`
+// Supported says what import takes, for the remedy of an error.
+const Supported = "import a bf16, f16, f32 or block FP8 release, or an MLX one"
+
+// Layout is how MLX has quantized one module. Mode is empty for affine.
+type Layout struct {
+	Bits  int    `json:"bits"`
+	Group int    `json:"group_size"`
+	Mode  string `json:"mode"`
 }
 
+// FloatLayouts are the modes whose codes are small floats. Each has one width and one group.
+var FloatLayouts = []Layout{{4, 32, "mxfp4"}, {8, 32, "mxfp8"}, {4, 16, "nvfp4"}}
+
 // Valid reports whether MLX has this layout.
-func (a Affine) Valid() bool {
-	return slices.Contains([]int{2, 3, 4, 5, 6, 8}, a.Bits) && slices.Contains([]int{32, 64, 128}, a.Group)
+func (l Layout) Valid() bool {
+	if l.Mode != "" {
+		return slices.Contains(FloatLayouts, l)
+	}
+	return slices.Contains([]int{2, 3, 4, 5, 6, 8}, l.Bits) && slices.Contains([]int{32, 64, 128}, l.Group)
 }
 
 // Quantization is the quantization block of a config. The zero value stands for a config without one.
 type Quantization struct {
-	defaults Affine
-	modules  map[string]Affine // the zero Affine where the config says that a module is not quantized
-}
-
-// Of returns the layout that the config gives a module, if any. The module is quantized only if it has scales.
-func (q Quantization) Of(module string) (layout Affine, ok bool) {
-	layout, listed := q.modules[module]
-	if !listed {
-		layout = q.defaults
-	}
-	return layout, layout.Valid()
+	Default Layout
+	// Modules has MLX's overrides by the module's path, with the zero Layout for one that is not quantized.
+	Modules map[string]Layout
+	// Block is the rows and columns of FP8 weights that share a scale.
+	Block [2]int
 }
 
 type block = map[string]json.RawMessage
@@ -40,7 +45,7 @@ type block = map[string]json.RawMessage
 func ParseConfig(config []byte) (Quantization, error) {
 	type blocks struct {
 		MLX   block `json:"quantization"`
-		Other block `json:"quantization_config"` // MLX repeats its block here
+		Other block `json:"quantization_config"` // MLX repeats its block here, or leaves the original's
 	}
 	var fields struct {
 		blocks
@@ -54,14 +59,13 @@ func ParseConfig(config []byte) (Quantization, error) {
 		return Quantization{}, fmt.Errorf("config.json has a model_file (%q), and Sluice never runs code from a model: "+
 			"import a release that needs none", fields.ModelFile)
 	}
-	for _, entries := range []block{fields.MLX, fields.Other, fields.Text.MLX, fields.Text.Other} {
+	for _, entries := range []block{fields.MLX, fields.Text.MLX, fields.Other, fields.Text.Other} {
 		if len(entries) == 0 {
 			continue
 		}
 		quantization, err := parseBlock(entries)
 		if err != nil {
-			return Quantization{}, fmt.Errorf("config.json: %w: import the bf16, f16 or f32 release, or an MLX affine one "+
-				"(2, 3, 4, 5, 6 or 8 bits in groups of 32, 64 or 128)", err)
+			return Quantization{}, fmt.Errorf("config.json: %w: %s", err, Supported)
 		}
 		return quantization, nil
 	}
@@ -73,17 +77,40 @@ func parseBlock(entries block) (Quantization, error) {
 	if err != nil {
 		return Quantization{}, err
 	}
-	defaults, err := parseLayout(whole, Affine{})
-	if err != nil {
+	var scheme struct {
+		Method    string `json:"quant_method"`
+		Algorithm string `json:"quant_algo"` // ModelOpt's
+		Format    string `json:"format"`     // compressed-tensors'
+		Element   string `json:"fmt"`
+		Block     []int  `json:"weight_block_size"`
+	}
+	_ = json.Unmarshal(whole, &scheme) // fills what it can, and a foreign scheme's name says more than its error
+	switch {
+	case scheme.Method == "mxfp4":
+		return Quantization{Default: FloatLayouts[0]}, nil
+	case scheme.Method == "fp8" && cmp.Or(scheme.Element, "e4m3") != "e4m3":
+		return Quantization{}, fmt.Errorf("fp8 in the format %q is not supported", scheme.Element)
+	case scheme.Method == "fp8" && (len(scheme.Block) != 2 || slices.Min(scheme.Block) < 1 || slices.Max(scheme.Block) > 1<<24):
+		return Quantization{}, errors.New("fp8 without a weight_block_size of rows and columns is not supported")
+	case scheme.Method == "fp8":
+		return Quantization{Block: [2]int(scheme.Block)}, nil
+	case scheme.Method != "" || scheme.Algorithm != "":
+		name := strings.Fields(scheme.Method + " " + scheme.Algorithm + " " + scheme.Format)
+		return Quantization{}, fmt.Errorf("%q quantization is not supported", strings.Join(name, " "))
+	case entries["bits"] == nil && entries["group_size"] == nil && entries["mode"] == nil:
+		return Quantization{}, errors.New("the quantization gives no bits and group_size")
+	}
+
+	quantization := Quantization{Modules: map[string]Layout{}}
+	if quantization.Default, err = parseLayout(whole); err != nil {
 		return Quantization{}, err
 	}
-	quantization := Quantization{defaults: defaults, modules: map[string]Affine{}}
 	for module, entry := range entries {
 		switch {
 		case string(entry) == "false":
-			quantization.modules[module] = Affine{}
+			quantization.Modules[module] = Layout{}
 		case entry[0] == '{':
-			if quantization.modules[module], err = parseLayout(entry, defaults); err != nil {
+			if quantization.Modules[module], err = parseLayout(entry); err != nil {
 				return Quantization{}, fmt.Errorf("%s: %w", module, err)
 			}
 		}
@@ -91,23 +118,22 @@ func parseBlock(entries block) (Quantization, error) {
 	return quantization, nil
 }
 
-func parseLayout(entry []byte, defaults Affine) (Affine, error) {
-	fields := struct {
-		Affine
-		Mode      string `json:"mode"`
-		Method    string `json:"quant_method"`
-		Algorithm string `json:"quant_algo"`
-	}{Affine: defaults}
-	err := json.Unmarshal(entry, &fields) // fills what it can, and a foreign scheme's name says more than its error
-	switch scheme := cmp.Or(fields.Method, fields.Algorithm, fields.Mode, "affine"); {
-	case scheme != "affine":
-		return Affine{}, fmt.Errorf("%q quantization is not supported", scheme)
-	case err != nil:
-		return Affine{}, fmt.Errorf("the quantization is not understood (%w)", err)
-	case fields.Affine == Affine{}:
-		return Affine{}, errors.New("the quantization gives no bits and group_size")
-	case !fields.Valid():
-		return Affine{}, fmt.Errorf("%d bits in groups of %d are not supported", fields.Bits, fields.Group)
+// parseLayout fills in what is not given as MLX does. An override inherits nothing from its block: without a mode it
+// is affine, even in an mxfp4 model.
+func parseLayout(entry []byte) (layout Layout, err error) {
+	if err := json.Unmarshal(entry, &layout); err != nil {
+		return Layout{}, fmt.Errorf("the quantization is not understood (%w)", err)
 	}
-	return fields.Affine, nil
+	usual := Layout{Bits: 4, Group: 64}
+	if i := slices.IndexFunc(FloatLayouts, func(l Layout) bool { return l.Mode == layout.Mode }); i >= 0 {
+		usual = FloatLayouts[i]
+	} else if layout.Mode != "" && layout.Mode != "affine" {
+		return Layout{}, fmt.Errorf("%q quantization is not supported", layout.Mode)
+	}
+	layout = Layout{cmp.Or(layout.Bits, usual.Bits), cmp.Or(layout.Group, usual.Group), usual.Mode}
+	if !layout.Valid() {
+		return Layout{}, fmt.Errorf("%s quantization to %d bits in groups of %d is not supported",
+			cmp.Or(layout.Mode, "affine"), layout.Bits, layout.Group)
+	}
+	return layout, nil
 }

@@ -2,25 +2,23 @@ package checkpoint
 
 import (
 	"encoding/json"
+	"maps"
 	"strings"
 	"testing"
 )
 
-const mixedConfig = `{"quantization": {"bits": 4, "group_size": 64, "mode": "affine",
-	"wide": {"bits": 8}, "fine": {"bits": 3, "group_size": 32}, "usual": true, "plain": false}}`
+const mixedConfig = `{"quantization": {"bits": 4, "group_size": 32, "mode": "mxfp4",
+	"wide": {"bits": 8}, "fine": {"bits": 3, "group_size": 32}, "float": {"mode": "nvfp4"}, "usual": true, "plain": false}}`
 
-func TestModulesOverrideTheDefaults(t *testing.T) {
-	for _, key := range []string{"quantization", "quantization_config"} {
-		quantization, err := ParseConfig([]byte(strings.Replace(mixedConfig, "quantization", key, 1)))
-		if err != nil {
-			t.Fatal(err)
-		}
-		for module, want := range map[string]Affine{
-			"wide": {8, 64}, "fine": {3, 32}, "usual": {4, 64}, "unlisted": {4, 64}, "plain": {},
-		} {
-			if got, ok := quantization.Of(module); got != want || ok != (want != Affine{}) {
-				t.Errorf("%s: %s is %v; want %v", key, module, got, want)
-			}
+func TestOverridesInheritNothing(t *testing.T) {
+	want := map[string]Layout{"wide": {8, 64, ""}, "fine": {3, 32, ""}, "float": {4, 16, "nvfp4"}, "plain": {}}
+	repeated := strings.Replace(mixedConfig, "quantization", "quantization_config", 1)
+	for _, config := range []string{
+		mixedConfig, repeated, `{"text_config": ` + repeated + `}`, `{"quantization_config": {"quant_method": "awq"}, ` + mixedConfig[1:],
+	} {
+		got, err := ParseConfig([]byte(config))
+		if err != nil || got.Default != (Layout{4, 32, "mxfp4"}) || !maps.Equal(got.Modules, want) {
+			t.Errorf("%s gave %v, %v", config, got, err)
 		}
 	}
 }
@@ -39,7 +37,7 @@ func FuzzConfig(f *testing.F) {
 			t.Fatalf("%q was normalised to %q", data, config)
 		}
 		quantization, _ := ParseConfig(config)
-		if layout, ok := quantization.Of(module); ok && (layout.Bits < 2 || layout.Bits > 8 || layout.Group%32 != 0) {
+		if layout := quantization.Modules[module]; layout != (Layout{}) && (layout.Bits < 2 || layout.Bits > 8 || layout.Group%16 != 0) {
 			t.Errorf("accepted %v", layout)
 		}
 	})

@@ -27,6 +27,11 @@ type Tensor struct {
 	File string
 }
 
+// Read returns the bytes of a small tensor.
+func (t *Tensor) Read(ctx context.Context, source Source) ([]byte, error) {
+	return readRange(ctx, source, t.File, t.Offset, t.Size)
+}
+
 // Shards returns the names of the files that hold the weights.
 func Shards(ctx context.Context, source Source) ([]string, error) {
 	text, err := index.Read(ctx, source)
@@ -111,7 +116,7 @@ func numberedSet(member string, files map[string]int64) (set []string, absent st
 	return set, ""
 }
 
-const supportedWeights = "Sluice imports safetensors models (bf16, f16, f32 or MLX affine)"
+const supportedWeights = "Sluice imports safetensors models (bf16, f16, f32, block FP8, mxfp4 or MLX)"
 
 // RefuseFormat returns an error if the name is that of weights in a format other than safetensors.
 func RefuseFormat(name string) error {

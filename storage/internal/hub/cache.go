@@ -40,7 +40,7 @@ func ResolveCacheFolder(dir string) (files, repo string, err error) {
 	if repo = cachedRepo(repoDir); repo == "" || err != nil {
 		return dir, repo, nil
 	}
-	current := snapshot(repoDir, defaultRevision)
+	current := snapshot(repoDir, DefaultRevision)
 	var snapshots []string
 	for _, entry := range entries {
 		if path := filepath.Join(repoDir, "snapshots", entry.Name()); path == current {

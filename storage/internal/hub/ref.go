@@ -14,11 +14,12 @@ type Ref struct {
 	Revision string // a branch, a tag or a commit
 }
 
-const defaultRevision = "main"
+// DefaultRevision is the branch that a repository's bare name means.
+const DefaultRevision = "main"
 
 // String returns a text that [ParseRef] reads back, whatever the endpoint.
 func (r Ref) String() string {
-	if r.Revision == defaultRevision {
+	if r.Revision == DefaultRevision {
 		return r.Repo
 	}
 	return defaultEndpoint + "/" + r.Repo + "/tree/" + url.PathEscape(r.Revision)
@@ -47,7 +48,7 @@ func ParseRef(text, endpoint string) (Ref, error) {
 			return Ref{}, fmt.Errorf("the URL is not on %s: for a mirror of the hub, set HF_ENDPOINT to it", endpoint)
 		}
 		if repo := strings.TrimSuffix(text, "/"); repoPattern.MatchString(repo) {
-			return Ref{repo, defaultRevision}, nil
+			return Ref{repo, DefaultRevision}, nil
 		}
 		return Ref{}, ErrNotRef
 	}
@@ -66,7 +67,7 @@ func parseURLPath(elements []string) (Ref, bool) {
 	if len(elements) < 2 || elements[0] == "datasets" || elements[0] == "spaces" {
 		return Ref{}, false
 	}
-	ref := Ref{strings.TrimSuffix(elements[0]+"/"+elements[1], ".git"), defaultRevision}
+	ref := Ref{strings.TrimSuffix(elements[0]+"/"+elements[1], ".git"), DefaultRevision}
 	switch rest := elements[2:]; {
 	case len(rest) == 0:
 		return ref, true

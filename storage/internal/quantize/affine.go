@@ -1,4 +1,5 @@
-// Package quantize turns floating-point weights into MLX's affine form, in which a weight is scale*code + bias.
+// Package quantize turns floating-point weights into MLX's affine form, in which a weight is scale*code + bias, and
+// turns any of MLX's forms, and FP8, back into floats.
 //
 // The output is the same on every platform. Go may fuse a product and a sum into one instruction, and does on arm64,
 // unless the product is converted first: hence the float64(...) around every product that feeds a sum.

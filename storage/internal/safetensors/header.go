@@ -24,7 +24,7 @@ const (
 )
 
 // elementBytes holds the types whose sizes are checked. A tensor of another type is listed, and refused only if used.
-var elementBytes = map[string]int64{"BF16": 2, "F16": 2, "F32": 4, "U32": 4}
+var elementBytes = map[string]int64{"BF16": 2, "F16": 2, "F32": 4, "U32": 4, "I64": 8, "U8": 1, "F8_E4M3": 1, "F8_E8M0": 1}
 
 // Tensor is one entry of a header.
 type Tensor struct {

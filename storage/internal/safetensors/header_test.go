@@ -17,7 +17,7 @@ var badHeaders = map[string]string{
 	"impossible":        `{"a": {"dtype": "F32", "shape": [4294967296, 4294967296], "data_offsets": [0, 0]}}`,
 	"takes 8":           `{"a": {"dtype": "F32", "shape": [2], "data_offsets": [0, 4]}}`,
 	"has 1000 bytes":    `{"a": {"dtype": "F32", "shape": [500], "data_offsets": [0, 2000]}}`,
-	"overlaps":          `{"a": {"dtype": "U8", "data_offsets": [0, 4]}, "b": {"dtype": "U8", "data_offsets": [3, 5]}}`,
+	"overlaps":          `{"a": {"dtype": "I8", "data_offsets": [0, 4]}, "b": {"dtype": "I8", "data_offsets": [3, 5]}}`,
 }
 
 func TestParseHeader(t *testing.T) {

@@ -102,6 +102,13 @@ func Alloc(size int) (memory []byte, free func(), err error) {
 	return mapping[skip : skip+size : skip+size], func() { _ = unix.Munmap(mapping) }, nil
 }
 
+// Make returns zeroed, aligned memory on the Go heap.
+func Make(size int) []byte {
+	memory := make([]byte, size+Alignment)
+	skip := int(-address(memory) % Alignment)
+	return memory[skip : skip+size : skip+size]
+}
+
 // OpenRange streams length bytes of a file from any offset. A file that ends early gives [io.ErrUnexpectedEOF].
 func OpenRange(path string, offset, length int64) (io.ReadCloser, error) {
 	file, err := Open(path, os.O_RDONLY)
