@@ -64,6 +64,8 @@ void native_adopt(void) {
     g_signal_handlers_disconnect_by_func(window, gtk_widget_hide_on_delete, NULL);
     g_signal_connect(window, "delete-event", G_CALLBACK(on_close), NULL);
     g_signal_connect(window, "key-press-event", G_CALLBACK(on_key), NULL);
+    // A blinking caret costs WebKitGTK a hundredth of a core for ever, and more with blinking switched off.
+    g_object_set(gtk_settings_get_default(), "gtk-cursor-blink-time", 24 * 60 * 60 * 1000, NULL);
     if (on_x11()) {
         gdk_window_add_filter(gdk_get_default_root_window(), on_root_event, NULL);
     }

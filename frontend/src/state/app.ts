@@ -71,12 +71,20 @@ function accept(state: State): void {
   received.value = state;
 }
 
+/** Drawing is most of what an idle window costs, so other apps' memory must move by a hundredth of the whole. */
+function looksTheSame(shown: Gauge, now: Gauge): boolean {
+  const near = (step: number, ...keys: Exclude<keyof Gauge, "short">[]) =>
+    keys.every((key) => Math.abs(shown[key] - now[key]) < step);
+  return (
+    shown.short === now.short &&
+    near(2 ** 23, "dense", "experts", "kv", "working", "swap") &&
+    near(now.total / 100, "free", "default_budget")
+  );
+}
+
 export async function readGauge(): Promise<void> {
   const reading = await Models.Gauge().catch(() => undefined);
-  // Drawing is most of what an idle window costs, so a change that cannot be seen is dropped.
-  const coarse = (g?: Gauge) =>
-    JSON.stringify(g, (_, value: unknown) => (typeof value === "number" ? Math.round(value / 2 ** 24) : value));
-  if (memoryOpen.value || coarse(reading) !== coarse(gauge.value)) gauge.value = reading;
+  if (memoryOpen.value || !reading || !gauge.value || !looksTheSame(gauge.value, reading)) gauge.value = reading;
 }
 
 export async function connect(): Promise<void> {
