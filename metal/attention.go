@@ -9,133 +9,189 @@ import (
 	"sluice/metal/internal/mlx"
 )
 
-const (
-	// kvStep is the number of tokens by which a state grows, since growing copies it.
-	kvStep = 256
-	// kvSpare tokens are never used. With room for a multiple of 256, CUDA would decode with cuDNN, whose results vary
-	// from run to run; and MLX would replace a state that one update fills with that update, a strided view.
-	kvSpare = 8
-)
+// foldedRows is the fewest queries that make a head's product with the keys worth the reading of them.
+const foldedRows = 64
 
-// kvRoom returns the length of a state's arrays after Reserve(tokens).
-func kvRoom(tokens int) int {
-	if tokens == 0 {
-		return 0
+// fuses reports whether MLX is known to attend without holding the scores, at least for more than 8 rows.
+func (p profile) fuses(a tensor.Attention, rows int) bool {
+	usual := a.HeadDim == 64 || a.HeadDim == 128
+	switch {
+	case a.Indexer.Heads > 0:
+		return false // its own scores are held
+	case p.device == mlx.Metal:
+		return usual || a.HeadDim == 256 && rows == 1
+	default: // cuDNN takes a mask as numbers, for each head
+		return p.device == mlx.CUDA && usual && p.dtype != tensor.F32 && (a.Window == 0 || rows == 1)
 	}
-	return (tokens+kvStep-1)/kvStep*kvStep + kvSpare
 }
 
-// kv is the state of one layer of full attention. It holds the only references to its arrays, so that appending
-// updates them in place.
-type kv struct {
-	tensor.Attention
-	b            *backend
-	keys, values mlx.Array // [1, KVHeads, room, HeadDim]; none while room is 0
-	length, room int
+// scoredHeads returns the number of scores for each query and key.
+func scoredHeads(a tensor.Attention) int { return a.Heads + a.Indexer.Heads }
+
+// queries is consecutive tokens that attend to a state, which has their keys already.
+type queries struct {
+	heads      mlx.Array // [1, heads, rows, dim], rotated
+	index      mlx.Array // [1, indexer heads, rows, indexer dim], rotated, in float32; none while every block is seen
+	first, end int       // positions
+	scale      float32
+	sinks      mlx.Array
 }
 
-func (b *backend) NewKV(attention tensor.Attention) tensor.State {
-	return &kv{Attention: attention, b: b}
-}
+func (q queries) rows() int { return q.end - q.first }
 
-// span returns the bounds of the tokens from first to end.
-func (s *kv) span(first, end int) (start, stop []int) {
-	return []int{0, 0, first, 0}, []int{1, s.KVHeads, end, s.HeadDim}
-}
-
-func (s *kv) Len() int { return s.length }
-
-func (s *kv) Reserve(tokens int) error {
-	room := kvRoom(max(tokens, s.length))
-	if room == s.room {
-		return nil
-	}
-	g := s.b.g
-	// Keys move before values, so that only one of them is ever held twice.
-	for _, held := range []*mlx.Array{&s.keys, &s.values} {
-		if s.length == 0 {
-			g.Drop(held)
-		}
-		s.b.ReleaseScratch()
-		if room > 0 {
-			g.Set(held, func() mlx.Array { return s.moved(*held, room) })
-			s.b.queue.add(held, 0)
-		}
-	}
-	s.b.ReleaseScratch()
-	if err := g.Err(); err != nil {
-		s.Free()
-		return fmt.Errorf("making room for %d tokens: %w", tokens, err)
-	}
-	s.room = room
-	return nil
-}
-
-// moved returns the tokens of old in an array with this much room.
-func (s *kv) moved(old mlx.Array, room int) mlx.Array {
-	g := s.b.g
-	empty := g.Zeros(s.b.element(), 1, s.KVHeads, room, s.HeadDim)
-	if s.length == 0 {
-		return empty
-	}
-	start, stop := s.span(0, s.length)
-	return g.Update(empty, g.Slice(old, start, stop), start, stop)
-}
-
-func (s *kv) Snapshot() tensor.Snapshot { return tensor.Position(s.length) }
-
-func (s *kv) Restore(snapshot tensor.Snapshot) { s.Trim(int(snapshot.(tensor.Position))) }
-
-func (s *kv) Trim(tokens int) bool {
-	s.length = min(s.length, tokens)
-	return true
-}
-
-func (s *kv) Free() {
-	s.b.g.Drop(&s.keys)
-	s.b.g.Drop(&s.values)
-	s.length, s.room = 0, 0
-	s.b.ReleaseScratch()
-}
-
-func (b *backend) Attend(q, k, v tensor.Tensor, state tensor.State, _ tensor.AttendExtras) tensor.Tensor {
+func (b *backend) Attend(q, k, v tensor.Tensor, state tensor.State, extras tensor.AttendExtras) tensor.Tensor {
 	g, s := b.g, state.(*kv)
-	rows, cols := q.Shape()
-	first, end := s.length, s.length+rows
-	if kvRoom(end) > s.room {
-		panic(fmt.Sprintf("metal: no room is reserved for %d tokens", end))
+	rows, _ := q.Shape()
+	all, room := queries{first: s.length, end: s.length + rows, scale: s.Scale}, s.room
+	if kvRoom(s.Attention, all.end) > room {
+		panic(fmt.Sprintf("metal: no room is reserved for %d tokens", all.end))
+	}
+	if all.end-s.base > room-kvSpare { // a window is full
+		s.slide(s.oldest(all.first), max(room, tightRoom(all.end-s.oldest(all.first))))
+	}
+	s.append(k, v, extras)
+
+	all.heads = b.rotate(b.byHead(q, s.Heads), s.Rotary, all.first, 1)
+	if amplitude := s.Rotary.Amplitude; 2*len(s.Rotary.Frequencies) == s.HeadDim {
+		all.scale = all.scale * amplitude * amplitude
+	} else {
+		all.heads = b.amplify(all.heads, s.Rotary, s.HeadDim)
+	}
+	if extras.Sinks != nil {
+		all.sinks, _ = extras.Sinks.(*weight).vector()
+	}
+	if s.picks(all.end) {
+		index := g.Cast(b.byHead(extras.IndexQueries, s.Indexer.Heads), mlx.Float32)
+		all.index = b.amplify(b.rotate(index, s.Rotary, all.first, 1), s.Rotary, s.Indexer.Dim)
 	}
 
-	// MLX wants radians a position inverted, and [1, heads, rows, dim].
-	periods := constant(g, b.periods, s.Rotary, func() mlx.Array {
-		inverse := make([]float32, len(s.Rotary.Frequencies))
-		for i, frequency := range s.Rotary.Frequencies {
-			inverse[i] = 1 / frequency
+	mixed := s.attendBySlabs(all)
+	if s.Latent > 0 {
+		mixed = g.Slice(mixed, []int{0, 0, 0, s.HeadDim - s.Latent}, []int{1, s.Heads, rows, s.HeadDim})
+	}
+	if s.room > room { // it was lengthened for this chunk. Half of the slack keeps tokens to trim, and half is free.
+		s.slide(max(s.base, all.end-s.Window-windowSlack/2), room)
+	}
+	return b.fromHeads(mixed, rows, s.Heads*s.ValueDim())
+}
+
+// append adds tokens for which there is room.
+func (s *kv) append(k, v tensor.Tensor, extras tensor.AttendExtras) {
+	b, g := s.b, s.b.g
+	rows, _ := k.Shape()
+	first, end := s.length-s.base, s.length-s.base+rows
+	s.tracks[keyTrack].write(g, first, end, func() mlx.Array { return b.rotate(b.byHead(k, s.KVHeads), s.Rotary, s.length, 1) })
+	if s.Latent == 0 {
+		s.tracks[valueTrack].write(g, first, end, func() mlx.Array { return b.byHead(v, s.KVHeads) })
+	}
+	if s.Indexer.Heads > 0 {
+		s.appendIndex(first, end, extras)
+	}
+	for i := range s.tracks {
+		b.queue.add(&s.tracks[i].array, rows)
+	}
+	s.length += rows
+}
+
+// rotate turns x [1, heads, rows, dim], whose row t is at position (first+t)*stride. It leaves the amplitude out.
+func (b *backend) rotate(x mlx.Array, r *tensor.Rotary, first, stride int) mlx.Array {
+	periods := b.constant(r, func() mlx.Array {
+		inverse := make([]float32, len(r.Frequencies))
+		for i, frequency := range r.Frequencies {
+			inverse[i] = 1 / max(frequency, 1e-30) // which turns nothing, and is finite
 		}
-		return mlx.Upload(g, inverse, mlx.Float32, len(inverse))
+		return mlx.Upload(b.g, inverse, mlx.Float32, len(inverse))
 	})
-	byHead := func(x tensor.Tensor, heads int) mlx.Array {
-		if rows == 1 {
-			return g.Reshape(x.(*value).array, 1, heads, 1, s.HeadDim)
+	return b.g.Rotate(x, mlx.Rotation{Periods: periods, Pairs: len(r.Frequencies), Adjacent: r.Adjacent}, first, stride)
+}
+
+// amplify gives the rotated dimensions of queries their own amplitude, and that of the keys too.
+func (b *backend) amplify(q mlx.Array, r *tensor.Rotary, dim int) mlx.Array {
+	if r.Amplitude == 1 {
+		return q
+	}
+	type key struct {
+		*tensor.Rotary
+		dim int
+	}
+	return b.g.Multiply(q, b.constant(key{r, dim}, func() mlx.Array {
+		factors := make([]byte, 4*dim)
+		for i := range dim {
+			if put(factors, i, b.dtype, 1); i < 2*len(r.Frequencies) {
+				put(factors, i, b.dtype, r.Amplitude*r.Amplitude)
+			}
 		}
-		return g.Swap(g.Reshape(x.(*value).array, 1, rows, heads, s.HeadDim), 1, 2)
+		return mlx.Upload(b.g, factors, b.element(), dim)
+	}))
+}
+
+// attendBySlabs returns [1, heads, rows, dim]. If MLX would hold too many scores at once, it takes a few queries at a
+// time, and waits for each slab. How many depends on shapes and positions alone.
+func (s *kv) attendBySlabs(all queries) mlx.Array {
+	b, g := s.b, s.b.g
+	step := max(1, b.slabScores/(scoredHeads(s.Attention)*(all.end-s.oldest(all.first))))
+	if step >= all.rows() || b.fuses(s.Attention, all.rows()) {
+		return s.attend(all)
 	}
-	rotated := func(x tensor.Tensor, heads int) mlx.Array {
-		return g.Rotate(byHead(x, heads), s.HeadDim, first, periods)
+	var slabs []mlx.Array
+	for first := all.first; first < all.end; first += step {
+		slabs = append(slabs, b.now(all.rows(), func() mlx.Array {
+			slab := all
+			slab.first, slab.end = first, min(first+step, all.end)
+			start := []int{0, 0, slab.first - all.first, 0}
+			slab.heads = g.Slice(all.heads, start, []int{1, s.Heads, slab.end - all.first, s.HeadDim})
+			if s.picks(slab.end) {
+				slab.index = g.Slice(all.index, start, []int{1, s.Indexer.Heads, slab.end - all.first, s.Indexer.Dim})
+			}
+			return s.attend(slab)
+		}))
+	}
+	return g.Concatenate(2, slabs...)
+}
+
+// attend returns [1, heads, rows, dim]. Latent attention takes whole keys for values, which MLX can read where they lie.
+func (s *kv) attend(q queries) mlx.Array {
+	g, rows, oldest := s.b.g, q.rows(), s.oldest(q.first)
+	count, sight := q.end-oldest, mlx.Sight{Sinks: q.sinks}
+	read := func(t *track) mlx.Array { return t.read(g, oldest-s.base, q.end-s.base) }
+	group := s.Heads / s.KVHeads
+	// Unfused attention reads the keys once for each head. So a few rows of wide heads are folded, group by group, into
+	// the rows of one head.
+	folds := s.HeadDim > 128 && group > 1 && rows < foldedRows && !q.sinks.Valid() &&
+		(s.b.device != mlx.Metal || s.HeadDim != 256 || rows > 1)
+
+	switch {
+	case s.picks(q.end) && rows == 1:
+		tokens := s.pickedTokens(q)
+		read = func(t *track) mlx.Array { return g.TakeAlong(2, t.array, tokens) }
+	case s.picks(q.end):
+		sight.Mask = s.pickedMask(q)
+	case rows == 1:
+	case s.oldest(q.end-1) > oldest:
+		recent := g.Less(g.Reshape(g.Range(count-rows, count), rows, 1), g.Range(s.Window, s.Window+count))
+		sight.Mask = g.And(causalMask(g, rows, count), recent)
+	case folds:
+		sight.Mask = causalMask(g, rows, count)
+	default:
+		sight.Causal = true
 	}
 
-	start, stop := s.span(first, end)
-	g.Set(&s.keys, func() mlx.Array { return g.Update(s.keys, rotated(k, s.KVHeads), start, stop) })
-	g.Set(&s.values, func() mlx.Array { return g.Update(s.values, byHead(v, s.KVHeads), start, stop) })
-	b.queue.add(&s.keys, rows)
-	b.queue.add(&s.values, rows)
-	s.length = end
-
-	start, stop = s.span(0, end)
-	scale := s.Scale * s.Rotary.Amplitude * s.Rotary.Amplitude // once for the query, once for the key
-	mixed := g.Attention(rotated(q, s.Heads), g.Slice(s.keys, start, stop), g.Slice(s.values, start, stop), scale, rows > 1)
+	keys := read(&s.tracks[keyTrack])
+	values := keys
+	if s.Latent == 0 {
+		values = read(&s.tracks[valueTrack])
+	}
+	if !folds {
+		return g.Attention(q.heads, keys, values, q.scale, sight)
+	}
 	if rows > 1 {
-		mixed = g.Swap(mixed, 1, 2)
+		sight.Mask = g.Reshape(g.Broadcast(sight.Mask, group, rows, count), group*rows, count)
 	}
-	return &value{array: g.Reshape(mixed, rows, cols), rows: rows, cols: cols, view: q.(*value).view}
+	mixed := g.Attention(g.Reshape(q.heads, 1, s.KVHeads, group*rows, s.HeadDim), keys, values, q.scale, sight)
+	return g.Reshape(mixed, 1, s.Heads, rows, s.HeadDim)
+}
+
+// causalMask returns [rows, keys]: whether a key is no later than a query, the last of which is at the last key.
+func causalMask(g *mlx.Graph, rows, keys int) mlx.Array {
+	return g.Less(g.Range(0, keys), g.Reshape(g.Range(keys-rows+1, keys+1), rows, 1))
 }

@@ -28,19 +28,17 @@ func Opener(options Options) tensor.Opener {
 			return nil, err
 		}
 		b := &backend{
-			profile: newProfile(device, embedding, options),
-			g:       g,
-			queue:   queue{g: g},
-			staging: staging{g: g},
-			scalars: map[float32]mlx.Array{},
-			periods: map[*tensor.Rotary]mlx.Array{},
+			profile:   newProfile(device, embedding, options),
+			g:         g,
+			queue:     queue{g: g},
+			staging:   staging{g: g},
+			constants: map[any]mlx.Array{},
+			functions: map[formula]*mlx.Function{},
+			kernels:   map[any]*mlx.Kernel{},
 		}
 		g.LimitCache(b.cacheBytes)
 		if device == mlx.Metal {
 			g.Wire()
-		}
-		if device != mlx.CPU && !options.NoCompile { // on the CPU, MLX would run a C++ compiler
-			g.CompileSwiGLU()
 		}
 		if err := g.Err(); err != nil {
 			b.Close()
@@ -56,16 +54,21 @@ type profile struct {
 	embedding   tensor.Format
 	dtype       tensor.DType // of activations, states, plain weights and scales
 	upload      bool         // weights and slots are filled by slice updates, not through the data pointer
+	compiles    bool         // formulas are fused, and custom kernels used
 	chunkTokens int
+	slabScores  int   // most attention scores that are held at once
 	cacheBytes  int64 // freed buffers that MLX may keep for reuse
 }
 
 func newProfile(device mlx.Device, embedding tensor.Format, options Options) profile {
 	p := profile{
 		device: device, embedding: embedding, dtype: embedding.DType,
-		upload: options.CopySlots || device == mlx.CUDA,
+		upload:   options.CopySlots || device == mlx.CUDA,
+		compiles: !options.NoCompile && device != mlx.CPU, // where MLX would run a C++ compiler
 		// Enough tokens to fill the tiles of each expert, and far fewer pairs than the 32,768 that M5 once got wrong.
 		chunkTokens: 512, cacheBytes: 64 << 20,
+		// Milliseconds of work, beside which the wait that follows is small.
+		slabScores: 16 << 20,
 	}
 	if device == mlx.CPU {
 		p.dtype, p.chunkTokens, p.cacheBytes = tensor.F32, 128, 4<<20
@@ -74,8 +77,10 @@ func newProfile(device mlx.Device, embedding tensor.Format, options Options) pro
 }
 
 // element returns MLX's name for the activation type.
-func (p profile) element() mlx.DType {
-	switch p.dtype {
+func (p profile) element() mlx.DType { return elementOf(p.dtype) }
+
+func elementOf(dtype tensor.DType) mlx.DType {
+	switch dtype {
 	case tensor.BF16:
 		return mlx.BFloat16
 	case tensor.F16:
@@ -89,16 +94,16 @@ func (p profile) element() mlx.DType {
 func (p profile) ChunkTokens() int { return p.chunkTokens }
 
 type backend struct {
-	pending
 	profile
 	g       *mlx.Graph
 	queue   queue
 	staging staging
 
-	// Constants, made at first use and held until Close.
-	scalars map[float32]mlx.Array
-	periods map[*tensor.Rotary]mlx.Array
-	pairs   pairTable
+	// Made at first use, and held until Close.
+	constants map[any]mlx.Array
+	functions map[formula]*mlx.Function
+	kernels   map[any]*mlx.Kernel // by the shape of their state
+	pairs     pairTable
 
 	onGather func(gather) // lets tests see the shapes that pick kernels
 }
@@ -113,23 +118,48 @@ func (b *backend) ReleaseScratch() {
 
 func (b *backend) Close() {
 	b.queue.drain()
-	for _, a := range b.scalars {
+	for _, a := range b.constants {
 		b.g.Drop(&a)
 	}
-	for _, a := range b.periods {
-		b.g.Drop(&a)
+	for _, f := range b.functions {
+		f.Free()
+	}
+	for _, k := range b.kernels {
+		k.Free()
 	}
 	b.pairs.free(b.g)
 	b.ReleaseScratch()
 	b.g.Close()
 }
 
-// constant returns the array that table holds for key, after making it if there is none.
-func constant[K comparable](g *mlx.Graph, table map[K]mlx.Array, key K, build func() mlx.Array) mlx.Array {
-	a := table[key]
+// constant returns the array for a key, after making it if there is none.
+func (b *backend) constant(key any, build func() mlx.Array) mlx.Array {
+	a := b.constants[key]
 	if !a.Valid() {
-		g.Set(&a, build)
-		table[key] = a
+		b.g.Set(&a, build)
+		b.constants[key] = a
 	}
 	return a
+}
+
+// float returns a float32 scalar, which promotes whatever it meets.
+func (b *backend) float(v float32) mlx.Array { return mlx.Copy(b.g, []float32{v}, mlx.Float32) }
+
+// number returns a scalar of the activation type.
+func (b *backend) number(v float32) mlx.Array {
+	memory := make([]byte, 4)
+	put(memory, 0, b.dtype, v)
+	return mlx.Copy(b.g, memory, b.element())
+}
+
+// index returns a scalar of uint32.
+func (b *backend) index(n int) mlx.Array { return mlx.Copy(b.g, []uint32{uint32(n)}, mlx.Uint32) }
+
+// now computes what build returns, for a chunk of this many rows, and returns once its intermediates are freed.
+func (b *backend) now(rows int, build func() mlx.Array) mlx.Array {
+	var held mlx.Array
+	b.g.Set(&held, build)
+	b.queue.flush(rows, held)
+	b.queue.wait()
+	return b.g.Adopt(held)
 }

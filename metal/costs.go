@@ -11,15 +11,24 @@ const (
 	// bufferSlack is what a buffer can exceed its array by: it is rounded up to a page, and may be a cached one of up
 	// to two pages more. Neither doubles it.
 	bufferSlack = 3 * tensor.Alignment
-	// scopeBuffers bounds the buffers that one layer's operations allocate.
-	scopeBuffers = 48
+	// mixerBuffers bounds the buffers that attention and the experts allocate in one scope, and operationBuffers those
+	// of any other operation.
+	mixerBuffers, operationBuffers = 48, 3
 	// singleScopes bounds the single-token scopes that hold memory: those in flight, the batch being submitted, and
 	// one whose completion handler has yet to run.
 	singleScopes = (batchesInFlight + 2) * scopesPerBatch
 )
 
-// WeightBytes implements [tensor.Costs]. It pays for rounding and aligning, as a pool may have one slot.
-func (p profile) WeightBytes(m tensor.Matrix) (total int64) {
+// WeightBytes implements [tensor.Costs].
+func (p profile) WeightBytes(m tensor.Matrix) int64 {
+	if p.rounds(m) {
+		return p.arrayBytes(m) + int64(pageUp(4*m.Cols))
+	}
+	return p.arrayBytes(m)
+}
+
+// arrayBytes is the size of a matrix's parts. It pays for rounding and aligning, as a pool may have one slot.
+func (p profile) arrayBytes(m tensor.Matrix) (total int64) {
 	for _, t := range p.parts(m) {
 		total += int64(pageUp(t.bytes(m.Rows)))
 		if p.device == mlx.CPU && !p.upload {
@@ -30,13 +39,34 @@ func (p profile) WeightBytes(m tensor.Matrix) (total int64) {
 }
 
 // SlotBytes implements [tensor.Costs].
-func (p profile) SlotBytes(e tensor.Expert) int64 {
-	return p.WeightBytes(e.Gate) + p.WeightBytes(e.Up) + p.WeightBytes(e.Down)
+func (p profile) SlotBytes(e tensor.Expert) (total int64) {
+	for _, m := range e.Matrices() {
+		total += p.arrayBytes(m)
+	}
+	return total
 }
 
 // KVBytes implements [tensor.Costs].
 func (p profile) KVBytes(a tensor.Attention, tokens int) int64 {
-	return 2 * pageUp(p.size(kvRoom(tokens), a.KVHeads, a.HeadDim))
+	return p.trackBytes(a, kvRoom(a, tokens))
+}
+
+// trackBytes is the size of an attention state's arrays with this much room.
+func (p profile) trackBytes(a tensor.Attention, room int) (total int64) {
+	for _, t := range p.tracks(a) {
+		total += pageUp(int64(t.heads*t.entries(room)) * int64(t.dim*t.dtype.Size()))
+	}
+	return total
+}
+
+// ConvolutionBytes implements [tensor.Costs]. Like a delta rule's, the state is a new buffer after each step.
+func (p profile) ConvolutionBytes(c tensor.Convolution) int64 {
+	return p.size(history(c), c.Channels) + bufferSlack + tensor.Alignment // by which a contiguous copy may be too large
+}
+
+// DeltaBytes implements [tensor.Costs].
+func (p profile) DeltaBytes(d tensor.Delta) int64 {
+	return 4*int64(d.ValueHeads*d.ValueDim)*int64(d.KeyDim) + bufferSlack
 }
 
 // ScratchBytes implements [tensor.Costs].
@@ -49,17 +79,17 @@ func (p profile) ScratchBytes(w tensor.Work) int64 {
 // passBytes bounds the arrays of a pass. It assumes that MLX reuses no input's buffer for an output.
 func (p profile) passBytes(w tensor.Work) int64 {
 	rows := min(w.Tokens, p.chunkTokens)
-	chunks := int64(w.Tokens/p.chunkTokens + 2) // a pass may start inside a chunk
+	chunks := int64(w.Tokens/p.chunkTokens + 3) // a pass may start inside a chunk, and be cut once more
 
-	// What lasts for a layer: two kept tensors and a mixture's input, then its outputs and routing, in six buffers a chunk.
-	pass := p.size(w.Tokens, 3+w.TopK, w.Hidden) + 16*int64(w.Tokens*w.TopK) + 6*chunks*bufferSlack
+	// What lasts for a layer: the kept tensors and a mixture's input, outputs and routing, in eight buffers a chunk.
+	pass := p.size(w.Tokens, w.Kept+(1+w.TopK)*w.Hidden) + 16*int64(w.Tokens*w.TopK) + 8*chunks*bufferSlack
 	pass += singleScopes * p.scopeBytes(w, 1)
 	if rows > 1 {
 		pass += p.scopeBytes(w, rows)
 	}
-	pass += 4 * p.size(w.Vocab)
-	pass += p.KVBytes(w.Attention, w.Context) // a state that is growing, or is appended to while it is being read
-	return pass + p.transferBytes(w.Reads, w.Expert.Gate, w.Expert.Up, w.Expert.Down)
+	pass += 6 * (p.size(w.Vocab) + bufferSlack) // made, scaled, capped in three steps and read
+	pass += p.KVBytes(w.Attention, w.Context)   // a state that is growing, or is appended to while it is being read
+	return pass + p.transferBytes(w.Reads, w.Expert.Matrices()...)
 }
 
 // size returns the bytes of an array of activations.
@@ -73,29 +103,77 @@ func (p profile) size(shape ...int) int64 {
 
 // scopeBytes bounds what one layer's operations on a chunk allocate.
 func (p profile) scopeBytes(w tensor.Work, rows int) int64 {
-	copies := 3 // an operation's result, a contiguous copy of its input and an intermediate
-	if p.device == mlx.CPU {
-		copies = 5 // norms and rotations are composed of plain operations
+	copies, gating := 3, 3 // an operation's result, a contiguous copy of its input and an intermediate
+	if !p.compiles {
+		copies, gating = 5, 7 // formulas are composed of plain operations, as are norms and rotations on the CPU
 	}
-	// A pair's input, output, output in router order and weighted output; its gate, up and SwiGLU's three steps.
-	experts := p.size(rows, w.TopK, 4*w.Hidden+5*w.Expert.Gate.Rows)
-	arrays := p.size(rows, copies, w.Scope) + experts + p.attentionBytes(w.Attention, rows, w.Context)
-	return arrays + min(arrays, scopeBuffers*bufferSlack)
+	// A pair's input, output, output in router order and weighted output; its gate, its up and the steps of gating.
+	pair := 4*w.Hidden + (2+gating)*w.Expert.Gate.Rows
+	if w.Expert.Bias != "" {
+		pair += 2*w.Hidden + 4*w.Expert.Gate.Rows // each bias, and each sum
+	}
+	arrays := p.size(rows, copies, w.Scope) + p.size(rows, w.TopK, pair) + p.attentionBytes(w.Attention, rows, w.Context) +
+		p.convolveBytes(w.Convolution, rows) + p.recurBytes(w.Delta, rows)
+	return arrays + min(arrays, int64(mixerBuffers+operationBuffers*w.Operations)*bufferSlack)
 }
 
-// attentionBytes bounds the intermediates of attention.
-func (p profile) attentionBytes(a tensor.Attention, rows, context int) int64 {
-	// Unfused attention holds the scores, the masked scores and the probabilities, and one mask for all heads.
-	unfused := func(rows int) int64 { return p.size(3, a.Heads, rows, context) + int64((rows+4)*context) }
-	fused := (a.HeadDim == 64 || a.HeadDim == 128) &&
-		(p.device == mlx.Metal || p.device == mlx.CUDA && p.dtype != tensor.F32)
-	if !fused {
-		return unfused(rows) + p.partialBytes(a, rows, context)
+// convolveBytes bounds the intermediates of a layer's convolutions, of which there are two at most.
+func (p profile) convolveBytes(c tensor.Convolution, rows int) int64 {
+	if c.Channels == 0 {
+		return 0
 	}
-	if rows == 1 && a.Heads <= 32*a.KVHeads {
-		return p.partialBytes(a, rows, context)
+	bytes := 2 * p.ConvolutionBytes(c) // the old state and the new
+	if !p.compiles || history(c) == 0 {
+		// In float32: the tokens joined and cast, the taps, a running sum and a product, and SiLU's steps.
+		bytes += 4 * int64(c.Channels) * int64(2*(history(c)+rows)+c.Taps+(c.Taps+3)*rows)
 	}
-	return max(unfused(min(rows, 8)), p.partialBytes(a, rows, context)) // Metal does not fuse every short chunk
+	return 2 * bytes
+}
+
+// recurBytes bounds the intermediates of a delta rule.
+func (p profile) recurBytes(d tensor.Delta, rows int) int64 {
+	if d.ValueHeads == 0 {
+		return 0
+	}
+	if p.hasDeltaKernel(d) {
+		return 2 * p.DeltaBytes(d) // the old state and the new
+	}
+	// Five states a token in flight. For every token, float32 copies of the inputs and outputs and the steps between.
+	columns := 6*2*d.KeyHeads*d.KeyDim + 4*d.ValueHeads*d.ValueDim + 12*d.ValueHeads
+	return int64(1+5*min(rows, twinTokens))*p.DeltaBytes(d) + 4*int64(rows*columns) + int64(rows/twinTokens)*bufferSlack
+}
+
+// attentionBytes bounds the intermediates of attention, for any context up to this one.
+func (p profile) attentionBytes(a tensor.Attention, rows, context int) (bytes int64) {
+	if a.Heads == 0 {
+		return 0
+	}
+	if a.Window > 0 {
+		context = min(context, a.Window-1+rows)
+		bytes += p.KVBytes(a, context+windowSlack) // the arrays that it slides into
+		if rows > 1 {
+			bytes += p.trackBytes(a, context+16+kvSpare) + 3*int64(rows*context) // longer ones for the chunk, and its mask
+		}
+	}
+	bytes += p.partialBytes(a, rows, context)
+	if p.fuses(a, rows) {
+		if rows == 1 && a.Heads <= 32*a.KVHeads {
+			return bytes
+		}
+		rows = min(rows, 8) // Metal does not fuse every short chunk
+	} else if rows > 1 {
+		bytes += p.size(3, rows, a.Heads, a.HeadDim) // the queries folded and scaled, and the slabs' results
+	}
+
+	// For each query and key of a slab: the scores, masked, joined to the sinks and normalised; and the masks.
+	pairs := int64(min(rows*context, max(p.slabScores/scoredHeads(a), context)))
+	bytes += pairs*(p.size(3, a.Heads)+int64(a.Heads/a.KVHeads+4)) + 16*int64(context)
+	if x := a.Indexer; x.Heads > 0 {
+		bytes += 4 * (pairs/int64(x.Block) + int64(rows)) * int64(2*x.Heads+10)      // the blocks' scores, and their sorting
+		bytes += 4 * 12 * int64((rows+x.Block)*(x.Heads+1)*x.Dim)                    // queries and new blocks' keys
+		bytes += p.size(2, a.KVHeads, min(context, (x.Blocks+1)*x.Block), a.HeadDim) // the tokens of the chosen blocks
+	}
+	return bytes
 }
 
 // partialBytes bounds the partial sums of the GPU kernels for up to 8 rows, which split a long context into blocks.
@@ -118,7 +196,7 @@ func (p profile) transferBytes(transfers int, matrices ...tensor.Matrix) int64 {
 	}
 	total := int64(transfers) * (staged + tensor.Alignment)
 	if p.upload {
-		total += 2 * min(arrays, uploadBytes+9*bufferSlack) // MLX's copy, and a small array that is replaced whole
+		total += 2 * min(arrays, uploadBytes+12*bufferSlack) // MLX's copy, and a small array that is replaced whole
 	}
 	return total
 }

@@ -6,7 +6,8 @@
 //
 // Activations, states, plain weights and scales share one type: float32 on the CPU, where MLX sums in the activation
 // type, and the type of the model's embedding table on a GPU. Parts of another type are converted as they arrive, since
-// MLX would otherwise convert a whole pool at every use.
+// MLX would otherwise convert a whole pool at every use. A vector that this rounds is also kept in float32, for routers
+// and the delta rule, which compute in float32 and cast their results back.
 //
 // Weights and slots are written through MLX's data pointer, which is outside its contract and holds only while the
 // array is never an operation's output and the stream is not reading that slot. On CUDA, or with [Options.CopySlots],
@@ -20,7 +21,7 @@ package metal
 type Options struct {
 	// CopySlots fills weights and slots by upload rather than through MLX's data pointer. It is always so on CUDA.
 	CopySlots bool
-	// NoCompile uses only MLX's built-in kernels, and none that it generates by fusing operations.
+	// NoCompile uses only MLX's built-in kernels, and neither our own nor those that it generates by fusing operations.
 	NoCompile bool
 }
 

@@ -66,6 +66,10 @@ func (m *mixture) Demand() ([]int, error) {
 }
 
 func (m *mixture) Run(experts []tensor.Placement) {
+	if len(experts) == 0 {
+		m.pool.b.queue.flush(0)
+		return
+	}
 	experts = slices.SortedFunc(slices.Values(experts), func(a, b tensor.Placement) int { return cmp.Compare(a.Slot, b.Slot) })
 	for _, c := range m.chunks {
 		m.runChunk(c, experts)

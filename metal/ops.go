@@ -80,7 +80,12 @@ func (b *backend) Embed(table tensor.Weight, tokens []int32) tensor.Tensor {
 		}
 	}
 	indices := mlx.Copy(b.g, tokens, mlx.Uint32, len(tokens))
-	return &value{array: b.g.Rows(w.blocks[0].Matrix, indices), rows: len(tokens), cols: m.Cols}
+	return &value{array: b.g.Rows(w.blocks[0].Matrix, indices, b.element()), rows: len(tokens), cols: m.Cols}
+}
+
+func (b *backend) Upload(values []float32, rows int) tensor.Tensor {
+	cols := len(values) / rows
+	return &value{array: b.g.Cast(mlx.Copy(b.g, values, mlx.Float32, rows, cols), b.element()), rows: rows, cols: cols}
 }
 
 func (b *backend) Project(x tensor.Tensor, w tensor.Weight) []tensor.Tensor {
@@ -93,83 +98,28 @@ func (b *backend) Project(x tensor.Tensor, w tensor.Weight) []tensor.Tensor {
 	return outputs
 }
 
-func (b *backend) AddBias(x tensor.Tensor, bias tensor.Weight) tensor.Tensor {
-	v := x.(*value)
-	vector, _ := bias.(*weight).vector()
-	return elementwise(b.g.Add(v.array, vector), v)
-}
-
-// elementwise wraps a result of the first input's shape. MLX may give it the buffer and strides of any input.
-func elementwise(a mlx.Array, inputs ...*value) *value {
-	result := inputs[0].like(a)
-	for _, v := range inputs {
-		result.view = result.view || v.view
+func (b *backend) ProjectHeads(x tensor.Tensor, w tensor.Weight, heads int) tensor.Tensor {
+	g, v, k := b.g, x.(*value), w.(*weight).blocks[0]
+	stack := k.Matrix
+	for i, p := range k.layout {
+		stack.Parts[i] = g.Reshape(k.Parts[i], heads, k.rows/heads, p.cols)
 	}
-	return result
+	return b.fromHeads(g.Product(b.byHead(v, heads), stack), v.rows, k.rows)
 }
 
-func (b *backend) RMSNorm(x tensor.Tensor, gain tensor.Weight, epsilon float32) tensor.Tensor {
-	v := x.(*value)
-	vector, width := gain.(*weight).vector()
-	if width == v.cols {
-		return elementwise(b.g.RMSNorm(v.array, vector, epsilon), v)
-	}
-	runs := b.g.RMSNorm(b.g.Reshape(v.array, v.rows, v.cols/width, width), vector, epsilon)
-	return elementwise(b.g.Reshape(runs, v.rows, v.cols), v)
-}
-
-func (b *backend) Scale(x tensor.Tensor, factor float32) tensor.Tensor {
-	v := x.(*value)
-	if factor == 1 {
-		return v
-	}
-	// The factor has the activation type, since a float32 would promote everything after it.
-	scalar := constant(b.g, b.scalars, factor, func() mlx.Array {
-		return b.g.Cast(mlx.Copy(b.g, []float32{factor}, mlx.Float32), b.element())
-	})
-	return elementwise(b.g.Multiply(v.array, scalar), v)
-}
-
-func (b *backend) AddScaled(x, y tensor.Tensor, factor float32) tensor.Tensor {
-	v, scaled := x.(*value), b.Scale(y, factor).(*value)
-	return elementwise(b.g.Add(v.array, scaled.array), v, scaled)
-}
-
-func (b *backend) Gate(gate, up tensor.Tensor, _ tensor.Gating) tensor.Tensor {
-	g, u := gate.(*value), up.(*value)
-	return elementwise(b.g.SwiGLU(g.array, u.array), g, u)
-}
-
-func (b *backend) LastRow(x tensor.Tensor) tensor.Tensor {
+// byHead returns x as [1, heads, rows, dim].
+func (b *backend) byHead(x tensor.Tensor, heads int) mlx.Array {
 	v := x.(*value)
 	if v.rows == 1 {
-		return v
+		return b.g.Reshape(v.array, 1, heads, 1, v.cols/heads)
 	}
-	last := b.g.Slice(v.array, []int{v.rows - 1, 0}, []int{v.rows, v.cols})
-	return &value{array: last, rows: 1, cols: v.cols, view: true}
+	return b.g.Swap(b.g.Reshape(v.array, 1, v.rows, heads, v.cols/heads), 1, 2)
 }
 
-// routing is a [tensor.Routing]: each row's experts, the most probable first, and their weights.
-type routing struct {
-	experts    mlx.Array // [rows*topK], of uint32
-	weights    mlx.Array // [rows, topK, 1]
-	rows, topK int
-}
-
-func (r *routing) pairs() int { return r.rows * r.topK }
-
-func (b *backend) Route(logits tensor.Tensor, router tensor.Router) tensor.Routing {
-	g, v, topK := b.g, logits.(*value), router.TopK
-	// Logits rank as probabilities do, without the ties that rounding those to 16 bits would add.
-	chosen := g.Slice(g.Argsort(g.Negate(v.array)), []int{0, 0}, []int{v.rows, topK})
-	var weights mlx.Array
-	if router.Renormalize {
-		weights = g.Softmax(g.TakeColumns(v.array, chosen))
-	} else {
-		weights = g.TakeColumns(g.Softmax(v.array), chosen)
+// fromHeads undoes byHead.
+func (b *backend) fromHeads(a mlx.Array, rows, cols int) *value {
+	if rows > 1 {
+		a = b.g.Swap(a, 1, 2)
 	}
-	return &routing{
-		experts: g.Reshape(chosen, v.rows*topK), weights: g.Reshape(weights, v.rows, topK, 1),
-		rows: v.rows, topK: topK,
-	}
+	return &value{array: b.g.Reshape(a, rows, cols), rows: rows, cols: cols, view: true}
 }

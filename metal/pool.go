@@ -22,17 +22,26 @@ const (
 type pool struct {
 	b            *backend
 	expert       tensor.Expert
+	gating       tensor.Gating
 	count, slots int
-	gateUp, down *weight
 	reads        map[int]*transfer // by slot, between Parts and Install
+
+	gateUp, down         *weight
+	gateUpBias, downBias *weight   // [slots, 2, width] and [slots, 1, hidden]; nil if the experts have none
+	weights              []*weight // those of the four that exist, whose members are in the order of Expert.Matrices
 }
 
-func (b *backend) NewPool(expert tensor.Expert, _ tensor.Gating, count int) tensor.Pool {
-	return &pool{
-		b: b, expert: expert, count: count,
+func (b *backend) NewPool(expert tensor.Expert, gating tensor.Gating, count int) tensor.Pool {
+	p := &pool{
+		b: b, expert: expert, gating: gating, count: count, reads: map[int]*transfer{},
 		gateUp: b.newWeight(expert.Gate, expert.Up), down: b.newWeight(expert.Down),
-		reads: map[int]*transfer{},
 	}
+	p.weights = []*weight{p.gateUp, p.down}
+	if biases := expert.Matrices()[3:]; len(biases) > 0 {
+		p.gateUpBias, p.downBias = b.newWeight(biases[0], biases[1]), b.newWeight(biases[2])
+		p.weights = append(p.weights, p.gateUpBias, p.downBias)
+	}
+	return p
 }
 
 // Resize keeps no expert, because an array cannot change size without being held twice.
@@ -44,7 +53,7 @@ func (p *pool) Resize(slots int) (kept int, err error) {
 	if slots == 0 {
 		return 0, p.b.g.Err()
 	}
-	for _, w := range []*weight{p.gateUp, p.down} {
+	for _, w := range p.weights {
 		if err := w.allocate(slots); err != nil {
 			p.Free()
 			return 0, fmt.Errorf("allocating %d expert slots: %w", slots, err)
@@ -55,8 +64,9 @@ func (p *pool) Resize(slots int) (kept int, err error) {
 }
 
 func (p *pool) Free() {
-	p.gateUp.Free()
-	p.down.Free()
+	for _, w := range p.weights {
+		w.Free()
+	}
 	p.slots = 0
 }
 
@@ -64,7 +74,13 @@ func (p *pool) Parts(slot int) [][]byte {
 	if slot < 0 || slot >= p.slots {
 		panic(fmt.Sprintf("metal: slot %d of a pool of %d", slot, p.slots))
 	}
-	t := p.b.beginTransfer(target{p.gateUp, 0, slot}, target{p.gateUp, 1, slot}, target{p.down, 0, slot})
+	var targets []target
+	for _, w := range p.weights {
+		for member := range w.members {
+			targets = append(targets, target{w, member, slot})
+		}
+	}
+	t := p.b.beginTransfer(targets...)
 	p.reads[slot] = t
 	return t.parts
 }
@@ -112,7 +128,19 @@ func (p *pool) compute(x mlx.Array, batch gather) mlx.Array {
 	inner := p.gateUp.products([]int{batch.pairs, 1}, func(stack mlx.Matrix) mlx.Array {
 		return g.GatherProduct(x, stack, batch.rows, batch.slots, batch.sorted)
 	})
-	return g.GatherProduct(g.SwiGLU(inner[0], inner[1]), p.down.blocks[0].Matrix, batch.count, batch.slots, batch.sorted)
+	biased := p.gateUpBias != nil
+	if biased {
+		both, width := g.Take(p.gateUpBias.blocks[0].Parts[0], batch.slots), p.expert.Gate.Rows
+		for i := range 2 {
+			inner = append(inner, g.Slice(both, []int{0, i, 0}, []int{batch.pairs, i + 1, width}))
+		}
+	}
+	gated := p.b.evaluate(formula{Gating: p.gating, inputs: len(inner)}, inner...)
+	outputs := g.GatherProduct(gated, p.down.blocks[0].Matrix, batch.count, batch.slots, batch.sorted)
+	if biased {
+		return g.Add(outputs, g.Take(p.downBias.blocks[0].Parts[0], batch.slots))
+	}
+	return outputs
 }
 
 // combine weights the outputs of a chunk's pairs, which are in router order, and sums each row's.
@@ -152,7 +180,7 @@ func (t *pairTable) fit(g *mlx.Graph, r *routing) {
 	}
 	t.free(g)
 	t.pairs, t.topK = r.pairs(), r.topK
-	g.Set(&t.count, func() mlx.Array { return g.Count(t.pairs) })
+	g.Set(&t.count, func() mlx.Array { return g.Range(0, t.pairs) })
 	g.Set(&t.row, func() mlx.Array { return g.Quotient(t.count, mlx.Copy(g, []uint32{uint32(t.topK)}, mlx.Uint32)) })
 }
 

@@ -3,19 +3,21 @@
 package metal
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 
 	"sluice/engine/tensor"
 	"sluice/metal/internal/mlx"
+	"sluice/storage"
 )
 
 // part is the layout of a matrix's codes, scales, biases or plain values.
 type part struct {
 	cols     int // elements in a row
 	element  mlx.DType
-	from, to tensor.DType // in the pack and in the array; F32 stands for the size of a word of codes
+	from, to tensor.DType // in the pack and in the array; both empty for words of codes and one-byte scales
 }
 
 func (p profile) parts(m tensor.Matrix) []part {
@@ -24,12 +26,28 @@ func (p profile) parts(m tensor.Matrix) []part {
 		return []part{values}
 	}
 	values.cols = m.Cols / m.Group
-	return []part{{cols: m.Cols * m.Bits / 32, element: mlx.Uint32, from: tensor.F32, to: tensor.F32}, values, values}
+	codes := part{cols: m.Cols * m.Bits / 32, element: mlx.Uint32}
+	if m.Mode != storage.Affine {
+		return []part{codes, {cols: values.cols, element: mlx.Uint8}}
+	}
+	return []part{codes, values, values}
+}
+
+// width returns the bytes of an element that is stored as from or to.
+func (p part) width(stored tensor.DType) int {
+	switch p.element {
+	case mlx.Uint8:
+		return 1
+	case mlx.Uint32:
+		return 4
+	default:
+		return stored.Size()
+	}
 }
 
 // bytes returns the size of some rows in the array, and packBytes in the pack.
-func (p part) bytes(rows int) int     { return rows * p.cols * p.to.Size() }
-func (p part) packBytes(rows int) int { return rows * p.cols * p.from.Size() }
+func (p part) bytes(rows int) int     { return rows * p.cols * p.width(p.to) }
+func (p part) packBytes(rows int) int { return rows * p.cols * p.width(p.from) }
 
 // block is matrices of one format, stacked by rows so that one product serves them all. Each of its parts is one
 // array: [rows, cols], or [slots, rows, cols] in a pool.
@@ -56,16 +74,18 @@ type weight struct {
 	members []member
 	lead    []int     // the axes before rows: none, or the slots
 	flat    mlx.Array // a vector's view without the row axis, made at first use
+	exact   mlx.Array // a vector in float32, if the activation type would round it
 }
 
 // newWeight plans the blocks of matrices that take the same input. It allocates nothing.
 func (b *backend) newWeight(matrices ...tensor.Matrix) *weight {
 	w := &weight{b: b}
 	for _, m := range matrices {
-		i := slices.IndexFunc(w.blocks, func(k *block) bool { return k.Bits == m.Bits && k.Group == m.Group })
+		coding := mlx.Coding{Bits: m.Bits, Group: m.Group, Mode: cmp.Or(string(m.Mode), "affine")}
+		i := slices.IndexFunc(w.blocks, func(k *block) bool { return k.Coding == coding })
 		if i < 0 {
 			i = len(w.blocks)
-			w.blocks = append(w.blocks, &block{Matrix: mlx.Matrix{Bits: m.Bits, Group: m.Group}, layout: b.parts(m)})
+			w.blocks = append(w.blocks, &block{Matrix: mlx.Matrix{Coding: coding}, layout: b.parts(m)})
 		}
 		w.members = append(w.members, member{Matrix: m, block: w.blocks[i], firstRow: w.blocks[i].rows})
 		w.blocks[i].rows += m.Rows
@@ -82,6 +102,9 @@ func (b *backend) Load(matrices []tensor.Matrix, fill func(index int, parts [][]
 			t.abandon()
 			break
 		}
+		if len(matrices) == 1 && b.rounds(matrices[0]) {
+			w.keepExact(t.parts[0])
+		}
 		t.finish()
 		b.ReleaseScratch()
 		err = b.g.Err()
@@ -91,6 +114,20 @@ func (b *backend) Load(matrices []tensor.Matrix, fill func(index int, parts [][]
 		return nil, err
 	}
 	return w, nil
+}
+
+// rounds reports whether m may be a vector that the activation type cannot hold. Only its use tells whether that matters.
+func (p profile) rounds(m tensor.Matrix) bool {
+	return m.Rows == 1 && !m.Quantized() && m.DType != p.dtype && p.dtype != tensor.F32
+}
+
+// keepExact makes the float32 copy of a vector, from its bytes in the pack.
+func (w *weight) keepExact(stored []byte) {
+	g, m := w.b.g, w.members[0]
+	memory := make([]byte, 4*m.Cols)
+	copy(memory, stored)
+	convert(memory, m.Cols, m.DType, tensor.F32)
+	g.Set(&w.exact, func() mlx.Array { return mlx.Upload(g, memory, mlx.Float32, m.Cols) })
 }
 
 // allocate makes the arrays, with these axes before the rows.
@@ -143,7 +180,7 @@ func (p profile) realigns(matrixBytes int) bool {
 
 // allocateAligned sets held to an aligned view of a longer buffer, and returns its memory.
 func (b *backend) allocateAligned(held *mlx.Array, p part, shape []int, size int) (memory []byte) {
-	g, width := b.g, p.to.Size()
+	g, width := b.g, p.width(p.to)
 	g.Set(held, func() mlx.Array {
 		buffer := g.Zeros(p.element, (size+tensor.Alignment)/width)
 		skip := misalignment(g.Bytes(buffer, size))
@@ -157,6 +194,7 @@ func (b *backend) allocateAligned(held *mlx.Array, p part, shape []int, size int
 func (w *weight) Free() {
 	w.b.queue.drain()
 	w.b.g.Drop(&w.flat)
+	w.b.g.Drop(&w.exact)
 	for _, k := range w.blocks {
 		for i := range k.Parts {
 			w.b.g.Drop(&k.Parts[i])
@@ -173,6 +211,15 @@ func (w *weight) vector() (mlx.Array, int) {
 		g.Set(&w.flat, func() mlx.Array { return g.Reshape(w.blocks[0].Parts[0], width) })
 	}
 	return w.flat, width
+}
+
+// unrounded returns a vector at the precision of the pack, in float32 or in the activation type.
+func (w *weight) unrounded() mlx.Array {
+	if w.exact.Valid() {
+		return w.exact
+	}
+	values, _ := w.vector()
+	return values
 }
 
 // products calls multiply once for each block, and returns each member's columns of the results, whose other axes

@@ -15,6 +15,25 @@ namespace {
 using Arrays = std::vector<mx::array>;
 using Function = std::function<Arrays(const Arrays&)>;
 using DeviceInfo = std::decay_t<decltype(mx::device_info())>;
+using Strings = std::vector<std::string>;
+using Kernel = mx::fast::CustomKernelFunction;
+
+// Launch is what a custom kernel takes beside its inputs.
+struct Launch {
+    std::vector<mx::Shape> shapes;
+    std::vector<mx::Dtype> dtypes;
+    std::vector<std::pair<std::string, mx::fast::TemplateArg>> arguments;
+    std::tuple<int, int, int> grid, group;
+
+    void add_output(mx::Shape shape, mx::Dtype dtype) {
+        shapes.push_back(std::move(shape));
+        dtypes.push_back(dtype);
+    }
+
+    Arrays apply(const Kernel& kernel, const Arrays& inputs, mx::Stream stream) const {
+        return kernel(inputs, shapes, dtypes, grid, group, arguments, std::nullopt, /*verbose=*/false, stream);
+    }
+};
 
 // Held<Handle>::Type is what a handle's ctx points to.
 template <typename Handle>
@@ -27,6 +46,11 @@ template <> struct Held<mlx_device> { using Type = mx::Device; };
 template <> struct Held<mlx_device_info> { using Type = DeviceInfo; };
 template <> struct Held<mlx_stream> { using Type = mx::Stream; };
 template <> struct Held<mlx_string> { using Type = std::string; };
+template <> struct Held<mlx_vector_string> { using Type = Strings; };
+template <> struct Held<mlx_fast_metal_kernel> { using Type = Kernel; };
+template <> struct Held<mlx_fast_metal_kernel_config> { using Type = Launch; };
+template <> struct Held<mlx_fast_cuda_kernel> { using Type = Kernel; };
+template <> struct Held<mlx_fast_cuda_kernel_config> { using Type = Launch; };
 // clang-format on
 
 template <typename Handle>
@@ -91,6 +115,10 @@ mx::Device::DeviceType kind_of(mlx_device_type type) { return type == MLX_GPU ? 
 
 mx::Dtype dtype_of(mlx_dtype dtype) {
     switch (dtype) {
+        case MLX_BOOL:
+            return mx::bool_;
+        case MLX_UINT8:
+            return mx::uint8;
         case MLX_UINT32:
             return mx::uint32;
         case MLX_FLOAT16:
@@ -226,6 +254,12 @@ mlx_vector_array mlx_vector_array_new_data(const mlx_array* arrays, size_t count
     });
 }
 
+size_t mlx_vector_array_size(mlx_vector_array list) {
+    size_t size = 0;
+    attempt([&] { size = at(list).size(); });
+    return size;
+}
+
 int mlx_vector_array_get(mlx_array* result, mlx_vector_array list, size_t index) {
     return store(result, [&] { return at(list).at(index); });
 }
@@ -314,6 +348,22 @@ int mlx_take_along_axis(mlx_array* result, mlx_array a, mlx_array indices, int a
     return store(result, [&] { return mx::take_along_axis(at(a), at(indices), axis, at(s)); });
 }
 
+int mlx_broadcast_to(mlx_array* result, mlx_array a, const int* shape, size_t axes, mlx_stream s) {
+    return store(result, [&] { return mx::broadcast_to(at(a), shape_of(shape, axes), at(s)); });
+}
+
+int mlx_concatenate_axis(mlx_array* result, mlx_vector_array arrays, int axis, mlx_stream s) {
+    return store(result, [&] { return mx::concatenate(at(arrays), axis, at(s)); });
+}
+
+int mlx_put_along_axis(mlx_array* result, mlx_array a, mlx_array indices, mlx_array values, int axis, mlx_stream s) {
+    return store(result, [&] { return mx::put_along_axis(at(a), at(indices), at(values), axis, at(s)); });
+}
+
+int mlx_where(mlx_array* result, mlx_array condition, mlx_array a, mlx_array b, mlx_stream s) {
+    return store(result, [&] { return mx::where(at(condition), at(a), at(b), at(s)); });
+}
+
 // Arithmetic.
 
 int mlx_add(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
@@ -326,6 +376,54 @@ int mlx_multiply(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
 
 int mlx_floor_divide(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
     return store(result, [&] { return mx::floor_divide(at(a), at(b), at(s)); });
+}
+
+int mlx_subtract(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
+    return store(result, [&] { return mx::subtract(at(a), at(b), at(s)); });
+}
+
+int mlx_divide(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
+    return store(result, [&] { return mx::divide(at(a), at(b), at(s)); });
+}
+
+int mlx_maximum(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
+    return store(result, [&] { return mx::maximum(at(a), at(b), at(s)); });
+}
+
+int mlx_minimum(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
+    return store(result, [&] { return mx::minimum(at(a), at(b), at(s)); });
+}
+
+int mlx_logaddexp(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
+    return store(result, [&] { return mx::logaddexp(at(a), at(b), at(s)); });
+}
+
+int mlx_less(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
+    return store(result, [&] { return mx::less(at(a), at(b), at(s)); });
+}
+
+int mlx_logical_and(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s) {
+    return store(result, [&] { return mx::logical_and(at(a), at(b), at(s)); });
+}
+
+int mlx_abs(mlx_array* result, mlx_array a, mlx_stream s) {
+    return store(result, [&] { return mx::abs(at(a), at(s)); });
+}
+
+int mlx_exp(mlx_array* result, mlx_array a, mlx_stream s) {
+    return store(result, [&] { return mx::exp(at(a), at(s)); });
+}
+
+int mlx_sign(mlx_array* result, mlx_array a, mlx_stream s) {
+    return store(result, [&] { return mx::sign(at(a), at(s)); });
+}
+
+int mlx_sqrt(mlx_array* result, mlx_array a, mlx_stream s) {
+    return store(result, [&] { return mx::sqrt(at(a), at(s)); });
+}
+
+int mlx_tanh(mlx_array* result, mlx_array a, mlx_stream s) {
+    return store(result, [&] { return mx::tanh(at(a), at(s)); });
 }
 
 int mlx_negative(mlx_array* result, mlx_array a, mlx_stream s) {
@@ -419,4 +517,100 @@ int mlx_fast_scaled_dot_product_attention(mlx_array* result, mlx_array q, mlx_ar
         return mx::fast::scaled_dot_product_attention(at(q), at(k), at(v), scale, mask_mode, maybe(mask), maybe(sinks),
                                                       force_fused, at(s));
     });
+}
+
+// Custom kernels.
+
+mlx_vector_string mlx_vector_string_new_data(const char** texts, size_t count) {
+    return make<mlx_vector_string>([&] { return Strings(texts, texts + count); });
+}
+
+int mlx_vector_string_free(mlx_vector_string list) {
+    return release(list);
+}
+
+mlx_fast_metal_kernel mlx_fast_metal_kernel_new(const char* name, mlx_vector_string inputs, mlx_vector_string outputs,
+                                                const char* source, const char* header, bool row_contiguous,
+                                                bool atomic_outputs) {
+    return make<mlx_fast_metal_kernel>([&] {
+        return mx::fast::metal_kernel(name, at(inputs), at(outputs), source, header, row_contiguous, atomic_outputs);
+    });
+}
+
+int mlx_fast_metal_kernel_apply(mlx_vector_array* result, mlx_fast_metal_kernel kernel, mlx_vector_array inputs,
+                                mlx_fast_metal_kernel_config config, mlx_stream s) {
+    return store(result, [&] { return at(config).apply(at(kernel), at(inputs), at(s)); });
+}
+
+void mlx_fast_metal_kernel_free(mlx_fast_metal_kernel kernel) {
+    release(kernel);
+}
+
+mlx_fast_metal_kernel_config mlx_fast_metal_kernel_config_new(void) {
+    return make<mlx_fast_metal_kernel_config>([] { return Launch{}; });
+}
+
+int mlx_fast_metal_kernel_config_add_output_arg(mlx_fast_metal_kernel_config config, const int* shape, size_t axes,
+                                                mlx_dtype dtype) {
+    return attempt([&] { at(config).add_output(shape_of(shape, axes), dtype_of(dtype)); });
+}
+
+int mlx_fast_metal_kernel_config_add_template_arg_dtype(mlx_fast_metal_kernel_config config, const char* name,
+                                                        mlx_dtype dtype) {
+    return attempt([&] { at(config).arguments.emplace_back(name, dtype_of(dtype)); });
+}
+
+int mlx_fast_metal_kernel_config_set_grid(mlx_fast_metal_kernel_config config, int x, int y, int z) {
+    return attempt([&] { at(config).grid = {x, y, z}; });
+}
+
+int mlx_fast_metal_kernel_config_set_thread_group(mlx_fast_metal_kernel_config config, int x, int y, int z) {
+    return attempt([&] { at(config).group = {x, y, z}; });
+}
+
+void mlx_fast_metal_kernel_config_free(mlx_fast_metal_kernel_config config) {
+    release(config);
+}
+
+mlx_fast_cuda_kernel mlx_fast_cuda_kernel_new(const char* name, mlx_vector_string inputs, mlx_vector_string outputs,
+                                              const char* source, const char* header, bool row_contiguous,
+                                              int shared_memory) {
+    return make<mlx_fast_cuda_kernel>([&] {
+        return mx::fast::cuda_kernel(name, at(inputs), at(outputs), source, header, row_contiguous, shared_memory);
+    });
+}
+
+int mlx_fast_cuda_kernel_apply(mlx_vector_array* result, mlx_fast_cuda_kernel kernel, mlx_vector_array inputs,
+                               mlx_fast_cuda_kernel_config config, mlx_stream s) {
+    return store(result, [&] { return at(config).apply(at(kernel), at(inputs), at(s)); });
+}
+
+void mlx_fast_cuda_kernel_free(mlx_fast_cuda_kernel kernel) {
+    release(kernel);
+}
+
+mlx_fast_cuda_kernel_config mlx_fast_cuda_kernel_config_new(void) {
+    return make<mlx_fast_cuda_kernel_config>([] { return Launch{}; });
+}
+
+int mlx_fast_cuda_kernel_config_add_output_arg(mlx_fast_cuda_kernel_config config, const int* shape, size_t axes,
+                                               mlx_dtype dtype) {
+    return attempt([&] { at(config).add_output(shape_of(shape, axes), dtype_of(dtype)); });
+}
+
+int mlx_fast_cuda_kernel_config_add_template_arg_dtype(mlx_fast_cuda_kernel_config config, const char* name,
+                                                       mlx_dtype dtype) {
+    return attempt([&] { at(config).arguments.emplace_back(name, dtype_of(dtype)); });
+}
+
+int mlx_fast_cuda_kernel_config_set_grid(mlx_fast_cuda_kernel_config config, int x, int y, int z) {
+    return attempt([&] { at(config).grid = {x, y, z}; });
+}
+
+int mlx_fast_cuda_kernel_config_set_thread_group(mlx_fast_cuda_kernel_config config, int x, int y, int z) {
+    return attempt([&] { at(config).group = {x, y, z}; });
+}
+
+void mlx_fast_cuda_kernel_config_free(mlx_fast_cuda_kernel_config config) {
+    release(config);
 }

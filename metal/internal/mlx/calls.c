@@ -2,6 +2,9 @@
 
 #include <stdio.h>
 
+// Exported by function.go.
+int sluiceTrace(mlx_vector_array* outputs, mlx_vector_array inputs, uintptr_t handle);
+
 static const mlx_array absent = {0};
 
 static _Thread_local char last_error[2048];
@@ -15,48 +18,67 @@ void sluice_mlx_catch_errors(void) { mlx_set_error_handler(keep_error, NULL, NUL
 
 const char* sluice_mlx_last_error(void) { return last_error; }
 
-int sluice_mlx_swiglu(mlx_array* result, mlx_array gate, mlx_array up, mlx_stream s) {
-    mlx_array sigmoid = {0}, silu = {0};
-    int failed =
-        mlx_sigmoid(&sigmoid, gate, s) || mlx_multiply(&silu, gate, sigmoid, s) || mlx_multiply(result, silu, up, s);
-    return failed | mlx_array_free(sigmoid) | mlx_array_free(silu);
+static int trace(mlx_vector_array* outputs, mlx_vector_array inputs, void* handle) {
+    return sluiceTrace(outputs, inputs, (uintptr_t)handle);
 }
 
-static int trace_swiglu(mlx_vector_array* outputs, mlx_vector_array inputs, void* stream) {
-    mlx_array gate = {0}, up = {0}, product = {0};
-    int failed = mlx_vector_array_get(&gate, inputs, 0) || mlx_vector_array_get(&up, inputs, 1) ||
-                 sluice_mlx_swiglu(&product, gate, up, (mlx_stream){stream}) ||
-                 mlx_vector_array_set_value(outputs, product);
-    return failed | mlx_array_free(gate) | mlx_array_free(up) | mlx_array_free(product);
-}
-
-int sluice_mlx_compile_swiglu(mlx_closure* result, mlx_stream s) {
-    mlx_closure plain = mlx_closure_new_func_payload(trace_swiglu, s.ctx, NULL);
+int sluice_mlx_compile(mlx_closure* result, uintptr_t handle) {
+    mlx_closure plain = mlx_closure_new_func_payload(trace, (void*)handle, NULL);
     int failed = plain.ctx == NULL || mlx_compile(result, plain, /*shapeless=*/true);
     return failed | mlx_closure_free(plain);
 }
 
-int sluice_mlx_apply(mlx_array* result, mlx_closure function, mlx_array a, mlx_array b) {
-    mlx_vector_array inputs = mlx_vector_array_new_data((mlx_array[]){a, b}, 2), outputs = {0};
-    int failed =
-        inputs.ctx == NULL || mlx_closure_apply(&outputs, function, inputs) || mlx_vector_array_get(result, outputs, 0);
-    return failed | mlx_vector_array_free(inputs) | mlx_vector_array_free(outputs);
+int sluice_mlx_kernel_new(sluice_mlx_kernel* result, bool metal, const char* name, const char** names, size_t inputs,
+                          size_t outputs, const char* source, const char* header) {
+    mlx_vector_string in = mlx_vector_string_new_data(names, inputs);
+    mlx_vector_string out = mlx_vector_string_new_data(names + inputs, outputs);
+    if (metal) {
+        result->metal = mlx_fast_metal_kernel_new(name, in, out, source, header, /*row_contiguous=*/true, false);
+    } else {
+        result->cuda = mlx_fast_cuda_kernel_new(name, in, out, source, header, /*row_contiguous=*/true, 0);
+    }
+    int failed = result->metal.ctx == NULL && result->cuda.ctx == NULL;
+    return failed | mlx_vector_string_free(in) | mlx_vector_string_free(out);
 }
 
-int sluice_mlx_dequantize(mlx_array* result, sluice_mlx_affine w, mlx_stream s) {
-    mlx_optional_dtype as_scales = {0};
-    return mlx_dequantize(result, w.codes, w.scales, w.biases, w.group, w.bits, "affine", absent, as_scales, s);
+// mlx-c has the same functions for each GPU, under two prefixes.
+#define APPLY(api, handle)                                                                                            \
+    api##_config config = api##_config_new();                                                                         \
+    int failed = config.ctx == NULL || api##_config_add_template_arg_dtype(config, "T", launch.element) ||            \
+                 api##_config_set_grid(config, launch.grid[0], launch.grid[1], launch.grid[2]) ||                     \
+                 api##_config_set_thread_group(config, launch.group[0], launch.group[1], launch.group[2]);            \
+    for (size_t i = 0; i < count; i++) {                                                                              \
+        failed = failed || api##_config_add_output_arg(config, outputs[i].shape, outputs[i].axes, outputs[i].dtype);  \
+    }                                                                                                                 \
+    failed = failed || api##_apply(result, handle, inputs, config, s);                                                \
+    api##_config_free(config);                                                                                        \
+    return failed
+
+int sluice_mlx_kernel_apply(mlx_vector_array* result, sluice_mlx_kernel kernel, mlx_vector_array inputs,
+                            const sluice_mlx_output* outputs, size_t count, sluice_mlx_launch launch, mlx_stream s) {
+    if (kernel.metal.ctx != NULL) {
+        APPLY(mlx_fast_metal_kernel, kernel.metal);
+    }
+    APPLY(mlx_fast_cuda_kernel, kernel.cuda);
 }
 
-int sluice_mlx_quantized_matmul(mlx_array* result, mlx_array x, sluice_mlx_affine w, mlx_stream s) {
-    return mlx_quantized_matmul(result, x, w.codes, w.scales, w.biases, /*transpose=*/true, w.group, w.bits, "affine",
-                                s);
+void sluice_mlx_kernel_free(sluice_mlx_kernel kernel) {
+    mlx_fast_metal_kernel_free(kernel.metal);
+    mlx_fast_cuda_kernel_free(kernel.cuda);
 }
 
-int sluice_mlx_gather_qmm(mlx_array* result, mlx_array x, sluice_mlx_affine w, mlx_array lhs, mlx_array rhs,
+int sluice_mlx_dequantize(mlx_array* result, sluice_mlx_quantized w, mlx_dtype dtype, mlx_stream s) {
+    mlx_optional_dtype as = {dtype, true};
+    return mlx_dequantize(result, w.codes, w.scales, w.biases, w.group, w.bits, w.mode, absent, as, s);
+}
+
+int sluice_mlx_quantized_matmul(mlx_array* result, mlx_array x, sluice_mlx_quantized w, mlx_stream s) {
+    return mlx_quantized_matmul(result, x, w.codes, w.scales, w.biases, /*transpose=*/true, w.group, w.bits, w.mode, s);
+}
+
+int sluice_mlx_gather_qmm(mlx_array* result, mlx_array x, sluice_mlx_quantized w, mlx_array lhs, mlx_array rhs,
                           bool sorted, mlx_stream s) {
-    return mlx_gather_qmm(result, x, w.codes, w.scales, w.biases, lhs, rhs, /*transpose=*/true, w.group, w.bits,
-                          "affine",
+    return mlx_gather_qmm(result, x, w.codes, w.scales, w.biases, lhs, rhs, /*transpose=*/true, w.group, w.bits, w.mode,
 #if MLXC_API >= 8
                           /*global_scale=*/absent,
 #endif
@@ -64,8 +86,8 @@ int sluice_mlx_gather_qmm(mlx_array* result, mlx_array x, sluice_mlx_affine w, m
 }
 
 int sluice_mlx_attention(mlx_array* result, mlx_array q, mlx_array k, mlx_array v, float scale, bool causal,
-                         mlx_stream s) {
-    return mlx_fast_scaled_dot_product_attention(result, q, k, v, scale, causal ? "causal" : "", absent, absent,
+                         mlx_array mask, mlx_array sinks, mlx_stream s) {
+    return mlx_fast_scaled_dot_product_attention(result, q, k, v, scale, causal ? "causal" : "", mask, sinks,
 #if MLXC_API >= 7
                                                  /*force_fused=*/false,
 #endif

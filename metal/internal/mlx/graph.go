@@ -14,17 +14,17 @@ func (a Array) Valid() bool { return a.c.ctx != nil }
 // Graph makes and evaluates arrays on one stream.
 type Graph struct {
 	stream C.mlx_stream
-	swiglu C.mlx_closure // empty until CompileSwiGLU
-	out    *C.mlx_array  // where C leaves each result; empty between calls
-	scoped []Array       // what the open scopes own, innermost last
-	depth  int           // open scopes
-	held   int           // references from Hold that are not yet dropped
+	device Device
+	out    *C.mlx_array // where C leaves each result; empty between calls
+	scoped []Array      // what the open scopes own, innermost last
+	depth  int          // open scopes
+	held   int          // references from Hold that are not yet dropped
 	err    error
 }
 
 // NewGraph returns a graph on the device that [Probe] found.
 func NewGraph(device Device) (*Graph, error) {
-	g := &Graph{out: new(C.mlx_array)}
+	g := &Graph{device: device, out: new(C.mlx_array)}
 	if device == CPU {
 		g.stream = C.mlx_default_cpu_stream_new()
 	} else {
@@ -38,9 +38,8 @@ func NewGraph(device Device) (*Graph, error) {
 
 // Close ends the graph, whose work must have finished.
 func (g *Graph) Close() {
-	g.check(C.mlx_closure_free(g.swiglu))
 	g.check(C.mlx_stream_free(g.stream))
-	g.swiglu, g.stream = C.mlx_closure{}, C.mlx_stream{}
+	g.stream = C.mlx_stream{}
 }
 
 // Fail records err, unless there is an earlier failure.
@@ -105,6 +104,12 @@ func (g *Graph) Hold(a Array) Array {
 	return held
 }
 
+// Adopt hands a reference from Hold to the innermost scope.
+func (g *Graph) Adopt(held Array) Array {
+	defer g.Drop(&held)
+	return g.result(C.mlx_array_set(g.out, held.c))
+}
+
 // Drop gives up a reference from Hold, if *a is one, and clears *a.
 func (g *Graph) Drop(a *Array) {
 	if a.Valid() {
@@ -134,13 +139,27 @@ func (g *Graph) Submit(arrays ...Array) {
 	if len(arrays) == 0 {
 		return
 	}
+	g.withList(arrays, func(list C.mlx_vector_array) { g.check(C.mlx_async_eval(list)) })
+}
+
+// withList lends the arrays, of which there is at least one, as a list. It does not call use if any has failed.
+func (g *Graph) withList(arrays []Array, use func(C.mlx_vector_array)) {
 	list := C.mlx_vector_array_new_data(&arrays[0].c, C.size_t(len(arrays)))
 	if list.ctx == nil {
 		g.Fail(lastError())
 		return
 	}
-	g.check(C.mlx_async_eval(list))
+	use(list)
 	g.check(C.mlx_vector_array_free(list))
+}
+
+// elements gives the first arrays of a list to the innermost scope.
+func (g *Graph) elements(list C.mlx_vector_array, count int) []Array {
+	arrays := make([]Array, count)
+	for i := range arrays {
+		arrays[i] = g.result(C.mlx_vector_array_get(g.out, list, C.size_t(i)))
+	}
+	return arrays
 }
 
 // Wait returns once a is computed, and reports whether it could be.

@@ -10,6 +10,8 @@ type DType C.mlx_dtype
 
 // The element types in use.
 const (
+	Bool     DType = C.MLX_BOOL
+	Uint8    DType = C.MLX_UINT8
 	Uint32   DType = C.MLX_UINT32
 	Float16  DType = C.MLX_FLOAT16
 	BFloat16 DType = C.MLX_BFLOAT16
@@ -25,8 +27,8 @@ func ints(values []int) (*C.int, C.size_t) {
 	return unsafe.SliceData(converted), C.size_t(len(values))
 }
 
-// unitSteps serves slices of up to four axes.
-var unitSteps = [4]C.int{1, 1, 1, 1}
+// unitSteps serves slices of up to five axes.
+var unitSteps = [5]C.int{1, 1, 1, 1, 1}
 
 type element interface {
 	byte | int32 | uint32 | float32
@@ -57,9 +59,9 @@ func (g *Graph) Zeros(dtype DType, shape ...int) Array {
 	return g.result(C.mlx_zeros(g.out, sizes, axes, C.mlx_dtype(dtype), g.stream))
 }
 
-// Count returns the indices 0 to n-1.
-func (g *Graph) Count(n int) Array {
-	return g.result(C.mlx_arange(g.out, 0, C.double(n), 1, C.MLX_UINT32, g.stream))
+// Range returns the indices from first up to end.
+func (g *Graph) Range(first, end int) Array {
+	return g.result(C.mlx_arange(g.out, C.double(first), C.double(end), 1, C.MLX_UINT32, g.stream))
 }
 
 // Cast returns a in another element type.
@@ -97,9 +99,26 @@ func (g *Graph) Update(a, update Array, start, stop []int) Array {
 	return g.result(C.mlx_slice_update(g.out, a.c, update.c, from, axes, to, axes, &unitSteps[0], axes, g.stream))
 }
 
+// Broadcast returns a view that repeats a to fill a shape.
+func (g *Graph) Broadcast(a Array, shape ...int) Array {
+	sizes, axes := ints(shape)
+	return g.result(C.mlx_broadcast_to(g.out, a.c, sizes, axes, g.stream))
+}
+
+// Concatenate joins arrays along an axis.
+func (g *Graph) Concatenate(axis int, arrays ...Array) (joined Array) {
+	g.withList(arrays, func(list C.mlx_vector_array) {
+		joined = g.result(C.mlx_concatenate_axis(g.out, list, C.int(axis), g.stream))
+	})
+	return joined
+}
+
 // Take returns a[indices], along the first axis.
-func (g *Graph) Take(a, indices Array) Array {
-	return g.result(C.mlx_take_axis(g.out, a.c, indices.c, 0, g.stream))
+func (g *Graph) Take(a, indices Array) Array { return g.TakeAlong(0, a, indices) }
+
+// TakeAlong is Take along any axis.
+func (g *Graph) TakeAlong(axis int, a, indices Array) Array {
+	return g.result(C.mlx_take_axis(g.out, a.c, indices.c, C.int(axis), g.stream))
 }
 
 // TakeColumns returns a[row, indices[row, i]] for each row and i.
@@ -107,107 +126,7 @@ func (g *Graph) TakeColumns(a, indices Array) Array {
 	return g.result(C.mlx_take_along_axis(g.out, a.c, indices.c, -1, g.stream))
 }
 
-// Add returns a + b.
-func (g *Graph) Add(a, b Array) Array { return g.result(C.mlx_add(g.out, a.c, b.c, g.stream)) }
-
-// Multiply returns a * b, element by element.
-func (g *Graph) Multiply(a, b Array) Array {
-	return g.result(C.mlx_multiply(g.out, a.c, b.c, g.stream))
-}
-
-// Quotient returns a / b, rounded down.
-func (g *Graph) Quotient(a, b Array) Array {
-	return g.result(C.mlx_floor_divide(g.out, a.c, b.c, g.stream))
-}
-
-// Negate returns -a.
-func (g *Graph) Negate(a Array) Array { return g.result(C.mlx_negative(g.out, a.c, g.stream)) }
-
-// Argsort returns the indices that sort the last axis in ascending order. Equal values keep their order.
-func (g *Graph) Argsort(a Array) Array { return g.result(C.mlx_argsort_axis(g.out, a.c, -1, g.stream)) }
-
-// Softmax normalises the last axis, computing in float32.
-func (g *Graph) Softmax(a Array) Array {
-	return g.result(C.mlx_softmax_axis(g.out, a.c, -1, true, g.stream))
-}
-
-// Sum adds along an axis, and removes it.
-func (g *Graph) Sum(a Array, axis int) Array {
-	return g.result(C.mlx_sum_axis(g.out, a.c, C.int(axis), false, g.stream))
-}
-
-// CompileSwiGLU makes [Graph.SwiGLU] one kernel, which MLX generates at first use.
-func (g *Graph) CompileSwiGLU() {
-	var compiled C.mlx_closure
-	g.check(C.sluice_mlx_compile_swiglu(&compiled, g.stream))
-	g.swiglu = compiled
-}
-
-// SwiGLU returns silu(gate) * up.
-func (g *Graph) SwiGLU(gate, up Array) Array {
-	if g.swiglu.ctx != nil {
-		return g.result(C.sluice_mlx_apply(g.out, g.swiglu, gate.c, up.c))
-	}
-	return g.result(C.sluice_mlx_swiglu(g.out, gate.c, up.c, g.stream))
-}
-
-// RMSNorm normalises the last axis and multiplies by the vector gain.
-func (g *Graph) RMSNorm(x, gain Array, epsilon float32) Array {
-	return g.result(C.mlx_fast_rms_norm(g.out, x.c, gain.c, C.float(epsilon), g.stream))
-}
-
-// Rotate turns dimension i of x [1, heads, tokens, dims] with dimension i+dims/2, by (first+token)/periods[i] radians.
-func (g *Graph) Rotate(x Array, dims, first int, periods Array) Array {
-	var noBase C.mlx_optional_float
-	return g.result(C.mlx_fast_rope(g.out, x.c, C.int(dims), false, noBase, 1, C.int(first), periods.c, g.stream))
-}
-
-// Attention returns softmax(scale * q kᵀ) v, all [1, heads, tokens, dims]. A causal mask aligns the last tokens.
-func (g *Graph) Attention(q, k, v Array, scale float32, causal bool) Array {
-	return g.result(C.sluice_mlx_attention(g.out, q.c, k.c, v.c, C.float(scale), C.bool(causal), g.stream))
-}
-
-// Matrix is weights [outputs, inputs], or a stack of them. With Bits zero, Parts[0] holds plain values; otherwise the
-// parts are the affine form's codes, scales and biases.
-type Matrix struct {
-	Parts       [3]Array
-	Bits, Group int
-}
-
-func (m Matrix) affine() C.sluice_mlx_affine {
-	return C.sluice_mlx_affine{
-		codes: m.Parts[0].c, scales: m.Parts[1].c, biases: m.Parts[2].c,
-		group: C.mlx_optional_int{value: C.int(m.Group), has_value: true},
-		bits:  C.mlx_optional_int{value: C.int(m.Bits), has_value: true},
-	}
-}
-
-// Rows returns the plain values of the rows m[indices].
-func (g *Graph) Rows(m Matrix, indices Array) Array {
-	if m.Bits == 0 {
-		return g.Take(m.Parts[0], indices)
-	}
-	for i, part := range m.Parts {
-		m.Parts[i] = g.Take(part, indices)
-	}
-	return g.result(C.sluice_mlx_dequantize(g.out, m.affine(), g.stream))
-}
-
-// Product returns x mᵀ.
-func (g *Graph) Product(x Array, m Matrix) Array {
-	if m.Bits == 0 {
-		transposed := g.Swap(m.Parts[0], -1, -2)
-		return g.result(C.mlx_matmul(g.out, x.c, transposed.c, g.stream))
-	}
-	return g.result(C.sluice_mlx_quantized_matmul(g.out, x.c, m.affine(), g.stream))
-}
-
-// GatherProduct returns x[rows[i]] stack[matrices[i]]ᵀ for each i, with x [n, 1, inputs]. If rows is the zero Array,
-// row i is taken. Sorted promises that matrices ascend.
-func (g *Graph) GatherProduct(x Array, stack Matrix, rows, matrices Array, sorted bool) Array {
-	if stack.Bits == 0 {
-		transposed := g.Swap(stack.Parts[0], -1, -2)
-		return g.result(C.mlx_gather_mm(g.out, x.c, transposed.c, rows.c, matrices.c, C.bool(sorted), g.stream))
-	}
-	return g.result(C.sluice_mlx_gather_qmm(g.out, x.c, stack.affine(), rows.c, matrices.c, C.bool(sorted), g.stream))
+// PutColumns returns a with a value in each place that TakeColumns would read.
+func (g *Graph) PutColumns(a, indices, value Array) Array {
+	return g.result(C.mlx_put_along_axis(g.out, a.c, indices.c, value.c, -1, g.stream))
 }

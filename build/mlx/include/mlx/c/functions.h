@@ -46,6 +46,7 @@ int mlx_array_set(mlx_array* result, mlx_array a);
 const uint8_t* mlx_array_data_uint8(mlx_array a);
 int mlx_array_free(mlx_array a);
 mlx_vector_array mlx_vector_array_new_data(const mlx_array* arrays, size_t count);
+size_t mlx_vector_array_size(mlx_vector_array list);
 int mlx_vector_array_get(mlx_array* result, mlx_vector_array list, size_t index);
 int mlx_vector_array_set_value(mlx_vector_array* result, mlx_array a);
 int mlx_vector_array_free(mlx_vector_array list);
@@ -71,11 +72,27 @@ int mlx_slice_update(mlx_array* result, mlx_array a, mlx_array update, const int
                      size_t stops, const int* step, size_t steps, mlx_stream s);
 int mlx_take_axis(mlx_array* result, mlx_array a, mlx_array indices, int axis, mlx_stream s);
 int mlx_take_along_axis(mlx_array* result, mlx_array a, mlx_array indices, int axis, mlx_stream s);
+int mlx_broadcast_to(mlx_array* result, mlx_array a, const int* shape, size_t axes, mlx_stream s);
+int mlx_concatenate_axis(mlx_array* result, mlx_vector_array arrays, int axis, mlx_stream s);
+int mlx_put_along_axis(mlx_array* result, mlx_array a, mlx_array indices, mlx_array values, int axis, mlx_stream s);
+int mlx_where(mlx_array* result, mlx_array condition, mlx_array a, mlx_array b, mlx_stream s);
 
 // Arithmetic.
 int mlx_add(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
 int mlx_multiply(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
 int mlx_floor_divide(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_subtract(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_divide(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_maximum(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_minimum(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_logaddexp(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_less(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_logical_and(mlx_array* result, mlx_array a, mlx_array b, mlx_stream s);
+int mlx_abs(mlx_array* result, mlx_array a, mlx_stream s);
+int mlx_exp(mlx_array* result, mlx_array a, mlx_stream s);
+int mlx_sign(mlx_array* result, mlx_array a, mlx_stream s);
+int mlx_sqrt(mlx_array* result, mlx_array a, mlx_stream s);
+int mlx_tanh(mlx_array* result, mlx_array a, mlx_stream s);
 int mlx_negative(mlx_array* result, mlx_array a, mlx_stream s);
 int mlx_sigmoid(mlx_array* result, mlx_array a, mlx_stream s);
 int mlx_argsort_axis(mlx_array* result, mlx_array a, int axis, mlx_stream s);
@@ -107,6 +124,38 @@ int mlx_fast_scaled_dot_product_attention(mlx_array* result, mlx_array q, mlx_ar
                                           bool force_fused,
 #endif
                                           mlx_stream s);
+
+// Custom kernels.
+mlx_vector_string mlx_vector_string_new_data(const char** texts, size_t count);
+int mlx_vector_string_free(mlx_vector_string list);
+mlx_fast_metal_kernel mlx_fast_metal_kernel_new(const char* name, mlx_vector_string inputs, mlx_vector_string outputs,
+                                                const char* source, const char* header, bool row_contiguous,
+                                                bool atomic_outputs);
+int mlx_fast_metal_kernel_apply(mlx_vector_array* result, mlx_fast_metal_kernel kernel, mlx_vector_array inputs,
+                                mlx_fast_metal_kernel_config config, mlx_stream s);
+void mlx_fast_metal_kernel_free(mlx_fast_metal_kernel kernel);
+mlx_fast_metal_kernel_config mlx_fast_metal_kernel_config_new(void);
+int mlx_fast_metal_kernel_config_add_output_arg(mlx_fast_metal_kernel_config config, const int* shape, size_t axes,
+                                                mlx_dtype dtype);
+int mlx_fast_metal_kernel_config_add_template_arg_dtype(mlx_fast_metal_kernel_config config, const char* name,
+                                                        mlx_dtype dtype);
+int mlx_fast_metal_kernel_config_set_grid(mlx_fast_metal_kernel_config config, int x, int y, int z);
+int mlx_fast_metal_kernel_config_set_thread_group(mlx_fast_metal_kernel_config config, int x, int y, int z);
+void mlx_fast_metal_kernel_config_free(mlx_fast_metal_kernel_config config);
+mlx_fast_cuda_kernel mlx_fast_cuda_kernel_new(const char* name, mlx_vector_string inputs, mlx_vector_string outputs,
+                                              const char* source, const char* header, bool row_contiguous,
+                                              int shared_memory);
+int mlx_fast_cuda_kernel_apply(mlx_vector_array* result, mlx_fast_cuda_kernel kernel, mlx_vector_array inputs,
+                               mlx_fast_cuda_kernel_config config, mlx_stream s);
+void mlx_fast_cuda_kernel_free(mlx_fast_cuda_kernel kernel);
+mlx_fast_cuda_kernel_config mlx_fast_cuda_kernel_config_new(void);
+int mlx_fast_cuda_kernel_config_add_output_arg(mlx_fast_cuda_kernel_config config, const int* shape, size_t axes,
+                                               mlx_dtype dtype);
+int mlx_fast_cuda_kernel_config_add_template_arg_dtype(mlx_fast_cuda_kernel_config config, const char* name,
+                                                       mlx_dtype dtype);
+int mlx_fast_cuda_kernel_config_set_grid(mlx_fast_cuda_kernel_config config, int x, int y, int z);
+int mlx_fast_cuda_kernel_config_set_thread_group(mlx_fast_cuda_kernel_config config, int x, int y, int z);
+void mlx_fast_cuda_kernel_config_free(mlx_fast_cuda_kernel_config config);
 
 #ifdef __cplusplus
 }

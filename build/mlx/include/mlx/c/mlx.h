@@ -15,9 +15,14 @@ typedef struct { void* ctx; } mlx_device;
 typedef struct { void* ctx; } mlx_device_info;
 typedef struct { void* ctx; } mlx_stream;
 typedef struct { void* ctx; } mlx_string;
+typedef struct { void* ctx; } mlx_vector_string;
+typedef struct { void* ctx; } mlx_fast_metal_kernel;
+typedef struct { void* ctx; } mlx_fast_metal_kernel_config;
+typedef struct { void* ctx; } mlx_fast_cuda_kernel;
+typedef struct { void* ctx; } mlx_fast_cuda_kernel_config;
 
 typedef enum { MLX_CPU, MLX_GPU } mlx_device_type;
-typedef enum { MLX_UINT32 = 3, MLX_FLOAT16 = 9, MLX_FLOAT32 = 10, MLX_BFLOAT16 = 12 } mlx_dtype;
+typedef enum { MLX_BOOL, MLX_UINT8, MLX_UINT32 = 3, MLX_FLOAT16 = 9, MLX_FLOAT32 = 10, MLX_BFLOAT16 = 12 } mlx_dtype;
 
 typedef struct { int value; bool has_value; } mlx_optional_int;
 typedef struct { float value; bool has_value; } mlx_optional_float;
