@@ -165,7 +165,15 @@ HYBRID = {
             ),
         ],
         qwen4_exp_layout,
-        SCALES | {"out_proj": 2.0, "ngram_embedding": 5.0, "input_mix_weight|block_inject": 2.5, r"o_proj\.weight": 2.0},
+        # A block's input is a gated mean of the streams, so about half the usual size.
+        SCALES
+        | {
+            "in_proj_[qz]|gate_up|shared_expert": 1.8,
+            "dt_bias": 6.0,
+            "ngram_embedding": 4.0,
+            "input_mix_weight|block_inject": 2.5,
+            "[vo]_proj.bias": 0.15,
+        },
         ends=(4, 38, 297, 598),
     ),
 }
