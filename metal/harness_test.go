@@ -3,17 +3,24 @@
 package metal
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"testing"
 
 	"github.com/x448/float16"
 
 	"sluice/engine/tensor"
-	"sluice/metal/internal/mlx"
+	"sluice/storage"
 )
+
+func TestMain(m *testing.M) {
+	os.Setenv("MLX_ENABLE_TF32", "0") // so that float32 gives a tight check on a GPU too
+	os.Exit(m.Run())
+}
 
 // table is a matrix of reference values, by rows.
 type table [][]float64
@@ -29,6 +36,18 @@ type harness struct {
 func bothFills(t *testing.T, test func(h *harness)) {
 	t.Run("pointer", func(t *testing.T) { test(open(t, Options{})) })
 	t.Run("upload", func(t *testing.T) { test(open(t, Options{CopySlots: true})) })
+}
+
+// bothTypes runs a test with activations of float32, which shows small mistakes, and of bfloat16, which cannot be read
+// if anything has promoted them.
+func bothTypes(t *testing.T, test func(h *harness)) {
+	for _, dtype := range []tensor.DType{tensor.F32, tensor.BF16} {
+		t.Run(string(dtype), func(t *testing.T) {
+			h := open(t, Options{})
+			h.dtype = dtype
+			test(h)
+		})
+	}
 }
 
 // open starts a backend, and checks at the end of the test that closing it leaves no array.
@@ -80,7 +99,20 @@ func (h *harness) invent(m tensor.Matrix, size float64) (parts [][]byte, values 
 	var scale, bias float64
 	for i := range m.Rows * m.Cols {
 		v := size * float64(h.random.IntN(255)-127) / 128
-		if m.Quantized() {
+		switch {
+		case m.Mode != storage.Affine:
+			if i%m.Group == 0 {
+				var stored byte
+				stored, scale = h.inventScale(m.Mode, size)
+				parts[1] = append(parts[1], stored)
+			}
+			code := h.random.IntN(1 << m.Bits)
+			if v = scale * minifloat(code, 2, 1); m.Bits == 8 {
+				code &^= 0x40 // below 2, and so never NaN
+				v = scale * minifloat(code, 4, 3)
+			}
+			parts[0][i*m.Bits/8] |= byte(code) << (i * m.Bits % 8)
+		case m.Quantized():
 			if i%m.Group == 0 {
 				scale = size * float64(32+h.random.IntN(32)) / float64(int(32)<<m.Bits)
 				bias = -size * float64(40+h.random.IntN(8)) / 64
@@ -92,12 +124,62 @@ func (h *harness) invent(m tensor.Matrix, size float64) (parts [][]byte, values 
 				parts[0][at/8] |= byte(code>>bit&1) << (at % 8)
 			}
 			v = scale*float64(code) + bias
-		} else {
+		default:
 			parts[0] = appendValue(parts[0], m.DType, v)
 		}
 		values[i/m.Cols] = append(values[i/m.Cols], v)
 	}
 	return parts, values
+}
+
+// minifloat decodes a sign, an exponent and a mantissa of these widths, as the OCP's microscaling formats define them.
+func minifloat(code, exponentBits, mantissaBits int) float64 {
+	exponent, mantissa := code>>mantissaBits&(1<<exponentBits-1), code&(1<<mantissaBits-1)
+	if exponent > 0 {
+		mantissa += 1 << mantissaBits
+	}
+	sign := 1 - 2*(code>>(exponentBits+mantissaBits))
+	return math.Ldexp(float64(sign*mantissa), max(exponent, 1)-(1<<(exponentBits-1)-1)-mantissaBits)
+}
+
+// inventScale returns a one-byte scale that keeps a group's weights near size, and its value.
+func (h *harness) inventScale(mode storage.Mode, size float64) (byte, float64) {
+	exponent := math.Ilogb(size) - 2 - h.random.IntN(2)
+	if mode == storage.NVFP4 {
+		code := (exponent+7)<<3 | h.random.IntN(8)
+		return byte(code), minifloat(code, 4, 3)
+	}
+	return byte(exponent + 127), math.Ldexp(1, exponent)
+}
+
+// vector returns a weight of these float32 values that lasts as long as the test.
+func (h *harness) vector(values ...float64) tensor.Weight {
+	m := tensor.Matrix{Rows: 1, Cols: len(values), Format: tensor.Format{DType: tensor.F32}}
+	w, err := h.Load([]tensor.Matrix{m}, func(_ int, parts [][]byte) error {
+		for i, v := range values {
+			binary.LittleEndian.PutUint32(parts[0][4*i:], math.Float32bits(float32(v)))
+		}
+		return nil
+	})
+	h.must(err)
+	h.Cleanup(w.Free)
+	return w
+}
+
+// upload makes a tensor in the open scope.
+func (h *harness) upload(x table) tensor.Tensor {
+	var values []float32
+	for _, row := range x {
+		for _, v := range row {
+			values = append(values, float32(v))
+		}
+	}
+	return h.Upload(values, len(x))
+}
+
+// values returns random values within size of zero, a power of two, which every type can hold exactly.
+func (h *harness) values(rows, cols int, size float64) table {
+	return build(rows, cols, func(int, int) float64 { return size * float64(h.random.IntN(255)-127) / 128 })
 }
 
 func (h *harness) fill(parts, data [][]byte) {
@@ -151,7 +233,7 @@ func (h *harness) expect(what string, x tensor.Tensor, want table) {
 		h.Fatalf("%s is [%d, %d], want [%d, %d]", what, rows, cols, len(want), len(want[0]))
 	}
 	tolerance := 1e-4
-	if h.device != mlx.CPU {
+	if h.dtype != tensor.F32 {
 		tolerance = 6e-2 // CUDA's vector kernels sum in bfloat16
 	}
 	var largest, worst float64
@@ -202,10 +284,32 @@ func product(x, w table) table {
 	return build(len(x), len(w), func(row, col int) float64 { return dot(x[row], w[col]) })
 }
 
-func swiglu(gate, up table) table {
+func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+
+var functions = map[tensor.Function]func(x float64) float64{
+	tensor.SiLU:       func(x float64) float64 { return x * sigmoid(x) },
+	tensor.Sigmoid:    sigmoid,
+	tensor.GELU:       func(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) },
+	tensor.Tanh:       math.Tanh,
+	tensor.SignedRoot: func(x float64) float64 { return float64(cmp.Compare(x, 0)) * math.Sqrt(max(math.Abs(x), 1e-6)) },
+}
+
+var clamped = tensor.Gating{Limit: 1.5, Slope: 1.702}
+
+func gated(gating tensor.Gating, gate, up table) table {
 	return build(len(up), len(up[0]), func(row, col int) float64 {
-		return gate[row][col] / (1 + math.Exp(-gate[row][col])) * up[row][col]
+		g, u, limit := gate[row][col], up[row][col], float64(gating.Limit)
+		if limit == 0 {
+			return functions[gating.Function](g) * u
+		}
+		g = min(g, limit)
+		return g * sigmoid(float64(gating.Slope)*g) * (max(-limit, min(u, limit)) + 1)
 	})
+}
+
+// normalized returns the RMS norm of x, with no gain.
+func normalized(x []float64, epsilon float64) []float64 {
+	return build(1, len(x), func(_, i int) float64 { return x[i] / math.Sqrt(dot(x, x)/float64(len(x))+epsilon) })[0]
 }
 
 func softmax(scores []float64) []float64 {

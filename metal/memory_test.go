@@ -3,10 +3,13 @@
 package metal
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"sluice/engine/tensor"
+	"sluice/metal/internal/mlx"
 )
 
 // growth returns by how much MLX's buffers exceed their present size after body, and at most during it.
@@ -36,13 +39,13 @@ type model struct {
 	slots                             int
 }
 
-func (h *harness) newModel(layers, slots int) *model {
+func (h *harness) newModel(layers, slots int, expert tensor.Expert) *model {
 	const experts, vocab = 8, 512
-	a, expert := newAttention(2, 1, 64), expertShapes["4-bit"]
+	a := newAttention(2, 1, 64)
 	m := &model{layer: h.newLayer(expert, experts, tensor.Router{TopK: 2}), slots: slots}
 	m.work = tensor.Work{
 		Hidden: hidden, Widest: hidden, Vocab: vocab, Attention: a, Expert: expert, TopK: 2, Reads: 1,
-		Scope: 9*hidden + experts,
+		Kept: 2 * hidden, Scope: 9*hidden + experts, Operations: 12,
 	}
 	m.embedding, _ = h.load(1, affine(vocab, hidden, 8))
 	m.norm, _ = h.load(1, plain(1, hidden))
@@ -83,7 +86,7 @@ func (m *model) forward(tokens int) {
 		streams, mixture := m.slots < len(m.records), m.pool.Begin(tokens)
 		advance(func(_ int, x tensor.Tensor) tensor.Tensor {
 			qkv := m.Project(m.RMSNorm(x, m.norm, 1e-5), m.qkv)
-			x = m.AddScaled(x, m.Project(m.Attend(qkv[0], qkv[1], qkv[2], state), m.output)[0], 0.5)
+			x = m.AddScaled(x, m.Project(m.Attend(qkv[0], qkv[1], qkv[2], state, tensor.AttendExtras{}), m.output)[0], 0.5)
 			normed := m.RMSNorm(x, m.norm, 1e-5)
 			routing := m.Route(m.Project(normed, m.mix)[0], m.router)
 			if streams {
@@ -101,7 +104,10 @@ func (m *model) forward(tokens int) {
 			m.must(m.Settle(chunks...))
 		}
 	}
-	m.Scope(func() { m.read(m.Project(m.LastRow(chunks[len(chunks)-1]), m.embedding)[0]) })
+	m.Scope(func() {
+		logits := m.Scale(m.Project(m.LastRow(chunks[len(chunks)-1]), m.embedding)[0], 0.5)
+		m.read(m.Scale(m.Apply(m.Scale(logits, 0.125), tensor.Tanh), 8))
+	})
 	for _, x := range chunks {
 		m.Free(x)
 	}
@@ -110,7 +116,7 @@ func (m *model) forward(tokens int) {
 func TestTheCountOfArraysStaysFlat(t *testing.T) {
 	bothFills(t, func(h *harness) {
 		for _, slots := range []int{8, 1} {
-			m := h.newModel(5, slots)
+			m := h.newModel(5, slots, expertShapes["4-bit"])
 			m.reserve(kvStep)
 			var counts []int
 			for range 4 {
@@ -129,8 +135,12 @@ func TestTheCountOfArraysStaysFlat(t *testing.T) {
 func TestScratchBytesBoundsAPass(t *testing.T) {
 	bothFills(t, func(h *harness) {
 		for _, slots := range []int{8, 3} {
-			for _, c := range []struct{ layers, tokens int }{{2, 5*h.ChunkTokens() + 1}, {2, 7}, {60, 1}} {
-				m := h.newModel(c.layers, slots)
+			for _, c := range []struct{ layers, tokens int }{{2, 5*h.ChunkTokens() + 1}, {2, 7}, {60, 1}, {1, h.ChunkTokens()}} {
+				expert := expertShapes["4-bit"]
+				if c.layers == 1 {
+					expert = expertShapes["biased mxfp4"]
+				}
+				m := h.newModel(c.layers, slots, expert)
 				m.reserve(c.tokens)
 				m.work.Tokens, m.work.Context = c.tokens, c.tokens
 				_, peak := h.growth(func() { m.forward(c.tokens) })
@@ -159,20 +169,122 @@ func TestCostsBoundWhatIsAllocated(t *testing.T) {
 				h.Errorf("shrinking a pool of %s experts first grew it by %d bytes", name, peak)
 			}
 		}
-		a := newAttention(3, 3, 24)
-		state := h.NewKV(a)
-		defer state.Free()
-		held, _ := h.growth(func() { h.must(state.Reserve(1000)) })
-		h.within("a state", held, h.KVBytes(a, 1000))
-		if freed, _ := h.growth(func() { h.must(state.Reserve(0)) }); freed != -held {
-			h.Errorf("an empty state gave back %d of %d bytes", -freed, held)
+		for name, a := range attentionShapes() {
+			state := h.NewKV(a)
+			held, _ := h.growth(func() { h.must(state.Reserve(1000)) })
+			h.within(name+" state", held, h.KVBytes(a, 1000))
+			if freed, _ := h.growth(func() { h.must(state.Reserve(0)) }); freed != -held {
+				h.Errorf("an empty %s state gave back %d of %d bytes", name, -freed, held)
+			}
+			state.Free()
 		}
 	})
 }
 
+func TestAVectorsCostCoversItsExactCopy(t *testing.T) {
+	bothTypes(t, func(h *harness) {
+		m := tensor.Matrix{Rows: 1, Cols: 40000, Format: tensor.Format{DType: tensor.F32}}
+		held, _ := h.growth(func() { h.load(1, m) })
+		h.within("a vector", held, h.WeightBytes(m))
+	})
+}
+
+// mixer is one state, and the operation that advances it over inputs of some widths.
+type mixer struct {
+	name   string
+	work   tensor.Work
+	state  tensor.State
+	bytes  int64 // the state's cost
+	widths []int
+	step   func(inputs []tensor.Tensor) tensor.Tensor
+}
+
+func (h *harness) mixers(tokens int) (all []mixer) {
+	for name, a := range attentionShapes() {
+		state, extras := h.NewKV(a), tensor.AttendExtras{}
+		widths := []int{a.Heads * a.HeadDim, a.KVHeads * a.HeadDim, a.KVHeads * a.HeadDim, 1, 1}
+		if x := a.Indexer; x.Heads > 0 {
+			widths[3], widths[4], extras.IndexGain = x.Heads*x.Dim, x.Dim, h.vector(h.values(1, x.Dim, 1)[0]...)
+		}
+		if strings.Contains(name, "sinks") {
+			extras.Sinks = h.vector(h.values(1, a.Heads, 1)[0]...)
+		}
+		all = append(all, mixer{name, tensor.Work{Attention: a}, state, h.KVBytes(a, tokens), widths, func(in []tensor.Tensor) tensor.Tensor {
+			extras.IndexQueries, extras.IndexKeys = in[3], in[4]
+			return h.Attend(in[0], in[1], in[2], state, extras)
+		}})
+	}
+	c := tensor.Convolution{Channels: 2048, Taps: 4, Dilation: 3}
+	past, taps := h.NewConvolution(c), h.vector(h.values(1, c.Channels*c.Taps, 1)[0]...)
+	d := tensor.Delta{KeyHeads: 1, ValueHeads: 2, KeyDim: 128, ValueDim: 128}
+	memory, rates := h.NewDelta(d), h.vector(0, 1)
+	return append(all,
+		mixer{"convolution", tensor.Work{Convolution: c}, past, h.ConvolutionBytes(c), []int{c.Channels}, func(in []tensor.Tensor) tensor.Tensor {
+			return h.Convolve(in[0], taps, past)
+		}},
+		mixer{"delta", tensor.Work{Delta: d}, memory, h.DeltaBytes(d), []int{4 * 128, 2}, func(in []tensor.Tensor) tensor.Tensor {
+			return h.Recur(tensor.DeltaStep{QKV: in[0], Strength: in[1], Time: in[1], LogRate: rates, TimeBias: rates}, memory)
+		}})
+}
+
+func TestCostsBoundEachKindOfState(t *testing.T) {
+	h := open(t, Options{})
+	h.slabScores = 1 << 18
+	chunk := h.ChunkTokens()
+	steps := []int{chunk, chunk, chunk, chunk, 7, 1, 1, chunk}
+	tokens := 5*chunk + 9
+	for _, m := range h.mixers(tokens) {
+		m.work.Context, m.work.Operations = tokens, 1+len(m.widths)
+		held, _ := h.growth(func() { h.must(m.state.Reserve(tokens)) })
+		for i, rows := range steps {
+			var output tensor.Tensor
+			grew, peak := h.growth(func() {
+				h.Scope(func() {
+					var inputs []tensor.Tensor
+					for _, cols := range m.widths {
+						inputs = append(inputs, h.upload(h.values(rows, cols, 1)))
+					}
+					output = h.Keep(m.step(inputs))
+				})
+				h.must(h.Settle(output))
+				h.Free(output)
+			})
+			if _, m.work.Scope = output.Shape(); i == 0 {
+				held -= min(grew, 4096) // the constants of a rotation
+			}
+			for _, cols := range m.widths {
+				m.work.Scope += cols
+			}
+			held += grew
+			h.within(fmt.Sprintf("%s, step %d", m.name, i), peak, h.scopeBytes(m.work, rows)+h.workspaceBytes())
+			h.within(m.name+" state", held, m.bytes)
+		}
+		var snapshot tensor.Snapshot
+		if saved, _ := h.growth(func() { snapshot = m.state.Snapshot() }); saved > m.bytes {
+			t.Errorf("a snapshot of the %s state takes %d bytes, and the state %d", m.name, saved, m.bytes)
+		}
+		snapshot.Free()
+		m.state.Free()
+	}
+}
+
+func TestLongContextsCostNoMoreWindowOrScores(t *testing.T) {
+	for _, device := range []mlx.Device{mlx.Metal, mlx.CUDA, mlx.CPU} {
+		p := newProfile(device, formats[0], Options{})
+		a := newAttention(16, 2, 512)
+		if near, far := p.attentionBytes(a, p.chunkTokens, 1<<15), p.attentionBytes(a, p.chunkTokens, 1<<18); far > near+8<<20 {
+			t.Errorf("%s: attention takes %d bytes at one context and %d at a longer", device, near, far)
+		}
+		a.Window = 1024
+		if got, most := p.KVBytes(a, 1<<18), p.size(2, a.KVHeads, a.Window+p.chunkTokens, a.HeadDim); got > most {
+			t.Errorf("%s: a window takes %d bytes, and its tokens and a chunk %d", device, got, most)
+		}
+	}
+}
+
 func TestStatesAndSlotsAreUpdatedInPlace(t *testing.T) {
 	bothFills(t, func(h *harness) {
-		m := h.newModel(3, 8)
+		m := h.newModel(3, 8, expertShapes["4-bit"])
 		const room = 1 << 16
 		m.reserve(room)
 		_, peak := h.growth(func() {

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"sluice/engine/tensor"
+	"sluice/metal/internal/mlx"
+	"sluice/storage"
 )
 
 var formats = []tensor.Format{
@@ -19,6 +21,8 @@ var formats = []tensor.Format{
 	{DType: tensor.BF16, Bits: 4, Group: 64}, {DType: tensor.F16, Bits: 4, Group: 64},
 	{DType: tensor.F32, Bits: 5, Group: 128}, {DType: tensor.BF16, Bits: 6, Group: 64},
 	{DType: tensor.BF16, Bits: 8, Group: 32},
+	{DType: tensor.BF16, Bits: 4, Group: 32, Mode: storage.MXFP4}, {DType: tensor.BF16, Bits: 8, Group: 32, Mode: storage.MXFP8},
+	{DType: tensor.F16, Bits: 4, Group: 16, Mode: storage.NVFP4},
 }
 
 func TestProbeNamesTheLibrary(t *testing.T) {
@@ -62,6 +66,50 @@ func TestProjectFusesAnyMixOfFormats(t *testing.T) {
 	})
 }
 
+func TestEveryAffineWidthAndGroup(t *testing.T) {
+	for _, bits := range []int{2, 3, 4, 5, 6, 8} {
+		t.Run(fmt.Sprint(bits), func(t *testing.T) {
+			h := open(t, Options{})
+			for _, group := range []int{32, 64, 128} {
+				m := affine(32, 256, bits)
+				m.Group = group
+				w, weights := h.load(1, m)
+				x := h.values(1, 256, 1)
+				h.Scope(func() {
+					h.expect(m.String(), h.Project(h.upload(x), w)[0], product(x, weights[0]))
+					h.expect("rows of "+m.String(), h.Embed(w, count(32)), weights[0])
+				})
+			}
+		})
+	}
+}
+
+func TestProjectTakesAMatrixOfOneRow(t *testing.T) {
+	h := open(t, Options{})
+	for _, format := range []tensor.Format{formats[0], formats[2], formats[9]} {
+		w, weights := h.load(1, tensor.Matrix{Rows: 1, Cols: 128, Format: format})
+		for _, rows := range []int{1, 40} {
+			x := build(rows, 128, func(row, col int) float64 { return math.Round(weights[0][0][col]*float64(8+row%8)) / 8 })
+			h.Scope(func() { h.expect(format.String(), h.Project(h.upload(x), w)[0], product(x, weights[0])) })
+		}
+	}
+}
+
+func TestProjectHeadsGivesEachHeadItsOwnRows(t *testing.T) {
+	h := open(t, Options{})
+	const heads, in, out = 3, 128, 32
+	for _, format := range []tensor.Format{formats[0], formats[5], formats[10]} {
+		w, weights := h.load(1, tensor.Matrix{Rows: heads * out, Cols: in, Format: format})
+		for _, rows := range []int{1, 40} {
+			x := h.values(rows, heads*in, 1)
+			h.Scope(func() {
+				h.expect(fmt.Sprintf("%d rows by %v", rows, format), h.ProjectHeads(h.upload(x), w, heads),
+					build(rows, heads*out, func(row, col int) float64 { return dot(weights[0][col], x[row][col/out*in:]) }))
+			})
+		}
+	}
+}
+
 func TestAMatrixLargerThanOneUploadArrivesWhole(t *testing.T) {
 	h := open(t, Options{CopySlots: true})
 	const rows, cols = 4200, 1024
@@ -73,12 +121,14 @@ func TestAMatrixLargerThanOneUploadArrivesWhole(t *testing.T) {
 }
 
 // The inputs are columns of a fused product, so they are strided views.
-func TestRowwiseOperations(t *testing.T) {
-	h := open(t, Options{})
+func TestRowwiseOperations(t *testing.T) { bothTypes(t, rowwiseOperations) }
+
+func rowwiseOperations(h *harness) {
 	const cols, head, epsilon = 64, 16, 1e-2
 	w, weights := h.load(0.25, plain(cols, 32), plain(cols, 32))
 	wide, wideValues := h.load(1, plain(1, cols))
 	narrow, narrowValues := h.load(1, tensor.Matrix{Rows: 1, Cols: head, Format: tensor.Format{DType: tensor.F32}})
+	single := h.vector(0.3)
 	for _, rows := range []int{1, 5} {
 		input, values := h.input(rows, 32)
 		x, y := product(values, weights[0]), product(values, weights[1])
@@ -101,7 +151,27 @@ func TestRowwiseOperations(t *testing.T) {
 				h.expect("AddScaled", h.AddScaled(a, b, float32(factor)),
 					each(func(r, c int) float64 { return x[r][c] + factor*y[r][c] }))
 			}
-			h.expect("SwiGLU", h.SwiGLU(a, b), swiglu(x, y))
+			h.expect("Gate", h.Gate(a, b, tensor.Gating{}), gated(tensor.Gating{}, x, y))
+			h.expect("Normalize", h.Normalize(a, head, epsilon), normed(slices.Repeat([]float64{1}, head)))
+			h.expect("ScaleBy", h.ScaleBy(a, wide), each(func(r, c int) float64 { return x[r][c] * wideValues[0][0][c] }))
+			h.expect("ScaleBy one value", h.ScaleBy(a, single), each(func(r, c int) float64 { return x[r][c] * 0.3 }))
+			for _, runs := range []int{1, 4, cols} {
+				run := cols / runs
+				h.expect("Multiply", h.Multiply(a, h.Columns(b, 1, 0, runs)), each(func(r, c int) float64 { return x[r][c] * y[r][c/run] }))
+				h.expect("Join", h.Join(runs, a, b), build(rows, 2*cols, func(r, c int) float64 {
+					return []table{x, y}[c/run%2][r][c/run/2*run+c%run]
+				}))
+				h.expect("AddRuns", h.AddRuns(a, runs), build(rows, run, func(r, c int) (sum float64) {
+					for ; c < cols; c += run {
+						sum += x[r][c]
+					}
+					return sum
+				}))
+				h.expect("SumEachRun", h.SumEachRun(a, runs), build(rows, runs, func(r, c int) float64 {
+					return dot(slices.Repeat([]float64{1}, run), x[r][c*run:])
+				}))
+			}
+			h.expect("Columns", h.Columns(b, 4, 3, 5), build(rows, 20, func(r, c int) float64 { return y[r][c/5*head+3+c%5] }))
 			h.expect("LastRow", h.LastRow(b), y[rows-1:])
 			kept = h.Keep(b)
 		})
@@ -110,15 +180,26 @@ func TestRowwiseOperations(t *testing.T) {
 	}
 }
 
-func TestSwiGLUIsTheSameCompiledOrNot(t *testing.T) {
-	h := open(t, Options{NoCompile: true})
-	gate, gateValues := h.input(3, 64)
-	up, upValues := h.input(3, 64)
-	h.Scope(func() {
-		h.expect("plain", h.SwiGLU(gate, up), swiglu(gateValues, upValues))
-		h.g.CompileSwiGLU()
-		h.expect("compiled", h.SwiGLU(gate, up), swiglu(gateValues, upValues))
-		h.expect("compiled, in another shape", h.SwiGLU(h.LastRow(gate), h.LastRow(up)), swiglu(gateValues[2:], upValues[2:]))
+func TestFormulasAreRightCompiledOrNot(t *testing.T) {
+	bothTypes(t, func(h *harness) {
+		for _, compiles := range []bool{false, true} {
+			for _, rows := range []int{3, 1} { // a compiled function takes any shape
+				gate, up := h.values(rows, 64, 4), h.values(rows, 64, 4)
+				gate[0][0] = 0
+				h.compiles = compiles && h.device != mlx.CPU // where each formula takes a C++ compiler seconds, so only one is tried
+				h.Scope(func() {
+					for f, want := range functions {
+						h.expect(fmt.Sprintf("function %d, compiled %t", f, compiles), h.Apply(h.upload(gate), f),
+							build(rows, 64, func(row, col int) float64 { return want(gate[row][col]) }))
+					}
+					for _, gating := range []tensor.Gating{{}, {Function: tensor.Sigmoid}, {Function: tensor.GELU}, clamped} {
+						h.compiles = h.compiles || compiles && gating == clamped
+						h.expect(fmt.Sprintf("%+v, compiled %t", gating, compiles),
+							h.Gate(h.upload(gate), h.upload(up), gating), gated(gating, gate, up))
+					}
+				})
+			}
+		}
 	})
 }
 

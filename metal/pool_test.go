@@ -24,9 +24,16 @@ func expertOf(gate, up, down tensor.Format) tensor.Expert {
 }
 
 var expertShapes = map[string]tensor.Expert{
-	"4-bit": expertOf(formats[5], formats[5], formats[5]),
-	"plain": expertOf(formats[0], formats[0], formats[0]),
-	"mixed": expertOf(formats[7], formats[2], formats[4]),
+	"4-bit":           expertOf(formats[5], formats[5], formats[5]),
+	"plain":           expertOf(formats[0], formats[0], formats[0]),
+	"mixed":           expertOf(formats[7], formats[2], formats[4]),
+	"mxfp8 and nvfp4": expertOf(formats[11], formats[12], formats[12]),
+	"biased mxfp4":    withBias(expertOf(formats[10], formats[10], formats[10])),
+}
+
+func withBias(e tensor.Expert) tensor.Expert {
+	e.Bias = tensor.F32
+	return e
 }
 
 // layer is one layer's experts, as a pack would hold them.
@@ -35,18 +42,27 @@ type layer struct {
 	pool    tensor.Pool
 	router  tensor.Router
 	records [][][]byte
-	values  [][3]table
+	values  [][]table // in the order of Expert.Matrices
+	gating  tensor.Gating
+
+	meanwhile func(tensor.Mixture) // runs before the first expert; optional
 }
 
 func (h *harness) newLayer(expert tensor.Expert, count int, router tensor.Router) *layer {
-	l := &layer{harness: h, pool: h.NewPool(expert, count), router: router}
+	l := &layer{harness: h, router: router}
+	if expert.Bias != "" {
+		l.gating = clamped
+	}
+	l.pool = h.NewPool(expert, l.gating, count)
 	h.Cleanup(l.pool.Free)
 	for range count {
-		gate, gateValues := h.invent(expert.Gate, 0.25)
-		up, upValues := h.invent(expert.Up, 0.25)
-		down, downValues := h.invent(expert.Down, 0.25)
-		l.records = append(l.records, slices.Concat(gate, up, down))
-		l.values = append(l.values, [3]table{gateValues, upValues, downValues})
+		var record [][]byte
+		var values []table
+		for _, m := range expert.Matrices() {
+			parts, v := h.invent(m, 0.25)
+			record, values = append(record, parts...), append(values, v)
+		}
+		l.records, l.values = append(l.records, record), append(l.values, values)
 	}
 	return l
 }
@@ -82,7 +98,14 @@ func (l *layer) reference(x, logits table) table {
 		}
 		for _, expert := range chosen[:l.router.TopK] {
 			w, input := l.values[expert], x[row:row+1]
-			for col, y := range product(swiglu(product(input, w[0]), product(input, w[1])), w[2])[0] {
+			linear := func(x table, matrix int) table {
+				y := product(x, w[matrix])
+				for col := 0; len(w) > 3 && col < len(y[0]); col++ {
+					y[0][col] += w[3+matrix][0][col]
+				}
+				return y
+			}
+			for col, y := range linear(gated(l.gating, linear(input, 0), linear(input, 1)), 2)[0] {
 				result[row][col] += y * weights[expert] / total
 			}
 		}
@@ -94,6 +117,9 @@ func (l *layer) reference(x, logits table) table {
 func (l *layer) stream(mixture tensor.Mixture, slots int) {
 	demand, err := mixture.Demand()
 	l.must(err)
+	if l.meanwhile != nil {
+		l.meanwhile(mixture)
+	}
 	var free []int
 	var wave []tensor.Placement
 	for _, expert := range l.random.Perm(len(demand)) {
@@ -228,10 +254,29 @@ func TestEveryBatchOfAChunkGetsTheSameKernel(t *testing.T) {
 	}
 }
 
+func TestRunWithNoExpertsStartsOtherWork(t *testing.T) {
+	h := open(t, Options{})
+	l := h.newLayer(expertShapes["4-bit"], 6, tensor.Router{TopK: 3})
+	p := l.newPass(1)
+	want := l.resident(p)
+	l.meanwhile = func(mixture tensor.Mixture) {
+		var shared tensor.Tensor
+		h.Scope(func() { shared = h.Keep(h.Scale(p.inputs[0], 2)) })
+		defer h.Free(shared)
+		waiting := len(h.queue.pending)
+		if mixture.Run(nil); waiting == 0 || len(h.queue.pending) != 0 {
+			t.Errorf("%d arrays were waiting, and %d still are", waiting, len(h.queue.pending))
+		}
+	}
+	if !slices.Equal(l.streamed(p, 2), want) {
+		t.Error("a scope between a mixture's calls changes its result")
+	}
+}
+
 func TestSlotsOfAlignedSizesAreReadDirectly(t *testing.T) {
 	bothFills(t, func(h *harness) {
 		m := affine(512, 1024, 4)
-		p := h.NewPool(tensor.Expert{Gate: m, Up: m, Down: affine(1024, 512, 4)}, 8)
+		p := h.NewPool(tensor.Expert{Gate: m, Up: m, Down: affine(1024, 512, 4)}, tensor.Gating{}, 8)
 		defer p.Free()
 		_, err := p.Resize(3)
 		h.must(err)
@@ -251,7 +296,7 @@ func TestAPoolThatKernelsCannotAddressIsRefused(t *testing.T) {
 	m := affine(4096, 8192, 4)
 	for _, device := range []mlx.Device{mlx.CUDA, mlx.CPU} {
 		h.device = device
-		if _, err := h.NewPool(tensor.Expert{Gate: m, Up: m, Down: m}, 512).Resize(512); err == nil ||
+		if _, err := h.NewPool(tensor.Expert{Gate: m, Up: m, Down: m}, tensor.Gating{}, 512).Resize(512); err == nil ||
 			!strings.Contains(err.Error(), "fewer slots") {
 			t.Errorf("%s: Resize returned %v", device, err)
 		}
