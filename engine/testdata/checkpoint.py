@@ -33,7 +33,9 @@ def draw(name: str, shape: torch.Size, generator: torch.Generator) -> torch.Tens
 
 def randomize(model: Any, scales: dict[str, float], generator: torch.Generator) -> None:
     stored = model.state_dict()
-    buffers = [(name, buffer) for name, buffer in model.named_buffers() if name in stored and buffer.is_floating_point()]
+    buffers = [
+        (name, buffer) for name, buffer in model.named_buffers() if name in stored and buffer.is_floating_point()
+    ]
     for name, weight in sorted([*model.named_parameters(), *buffers]):
         stores_offsets = "norm" in name and not weight.any()  # such a norm starts at zero
         weight.copy_(draw(name, weight.shape, generator))

@@ -47,7 +47,9 @@ DELTA_MISTAKES: list[Mistake] = [
     Misread("no A_log", "A_log", torch.zeros_like),
     Misread("no dt_bias", "dt_bias", torch.zeros_like),
     Misread("the taps reversed", r"linear_attn\.conv1d", lambda w: w.flip(-1)),
-    Misread("all queries before all gates", r"q_proj\.weight", lambda w: w.view(2, 4, -1).transpose(0, 1).reshape_as(w)),
+    Misread(
+        "all queries before all gates", r"q_proj\.weight", lambda w: w.view(2, 4, -1).transpose(0, 1).reshape_as(w)
+    ),
     Misread("no attention biases", r"_proj\.bias", torch.zeros_like),
 ]
 EXPERT_MISTAKES: list[Mistake] = [

@@ -22,7 +22,9 @@ def gap(scores: torch.Tensor, chosen: int) -> float:
     return float((ranked[..., chosen - 1] - ranked[..., chosen]).min())
 
 
-def choose_tokens(margin: Margin, new_cache: Callable[[], Any], least: float, ends: tuple[int, ...], seed: int) -> list[int]:
+def choose_tokens(
+    margin: Margin, new_cache: Callable[[], Any], least: float, ends: tuple[int, ...], seed: int
+) -> list[int]:
     """Draws tokens one by one, and draws again whenever a choice nearly ties."""
     chance, cache = random.Random(seed), new_cache()
     tokens: list[int] = []
