@@ -10,7 +10,6 @@ import (
 
 	"sluice/engine/tensor"
 	"sluice/metal/internal/mlx"
-	"sluice/storage"
 )
 
 // part is the layout of a matrix's codes, scales, biases or plain values.
@@ -27,7 +26,7 @@ func (p profile) parts(m tensor.Matrix) []part {
 	}
 	values.cols = m.Cols / m.Group
 	codes := part{cols: m.Cols * m.Bits / 32, element: mlx.Uint32}
-	if m.Mode != storage.Affine {
+	if m.Mode != "" { // not affine
 		return []part{codes, {cols: values.cols, element: mlx.Uint8}}
 	}
 	return []part{codes, values, values}
