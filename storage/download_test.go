@@ -242,11 +242,13 @@ func TestDownloadGivesUpAndSaysHowToResume(t *testing.T) {
 }
 
 // cancelHalfway leaves half a download in a new library.
-func (h *fakeHub) cancelHalfway() *Library {
+func (h *fakeHub) cancelHalfway() *Library { return h.cancelHalfwayWith(describeTiny) }
+
+func (h *fakeHub) cancelHalfwayWith(describe func([]byte) (*Blueprint, error)) *Library {
 	library := h.library()
 	ctx, cancel := context.WithCancel(h.t.Context())
 	defer cancel()
-	_, err := library.Import(ctx, tinyRepo, ImportOptions{Describe: describeTiny, Progress: func(p Progress) {
+	_, err := library.Import(ctx, tinyRepo, ImportOptions{Describe: describe, Progress: func(p Progress) {
 		if p.Done > p.Total/2 {
 			cancel()
 		}

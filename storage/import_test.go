@@ -15,8 +15,6 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
-
-	"sluice/storage/internal/checkpoint"
 )
 
 func relativeError(got, want []float32) float64 {
@@ -154,15 +152,9 @@ func TestUnusedTensorsAreNoted(t *testing.T) {
 
 // fixtureTensors reads a safetensors file of testdata.
 func fixtureTensors(t *testing.T, dir, name string) map[string][]byte {
-	source, err := checkpoint.OpenFolder(dir)
-	check(t, err)
-	tensors, err := checkpoint.Tensors(t.Context(), source, []string{name})
-	check(t, err)
-	file, err := os.ReadFile(filepath.Join(dir, name))
-	check(t, err)
 	data := map[string][]byte{}
-	for name, tensor := range tensors {
-		data[name] = file[tensor.Offset:][:tensor.Size]
+	for name, tensor := range loadTensors(t, filepath.Join(dir, name)) {
+		data[name] = tensor.data
 	}
 	return data
 }

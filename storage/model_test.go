@@ -212,7 +212,9 @@ func testLibrary(t testing.TB) *Library {
 }
 
 func tryImport(t testing.TB, library *Library, source string, options ImportOptions) (*ImportResult, error) {
-	options.Describe = describeTiny
+	if options.Describe == nil {
+		options.Describe = describeTiny
+	}
 	return library.Import(t.Context(), source, options)
 }
 
@@ -274,9 +276,12 @@ func readWeights(t testing.TB, pack *Pack) map[string]storedWeight {
 		for expert := range layer.Checksums {
 			parts := makeParts(layer.PartSizes())
 			check(t, pack.ReadExpert(layer.Layer, expert, parts))
-			for i, matrix := range []Matrix{layer.Gate, layer.Up, layer.Down} {
-				n := len(matrix.PartSizes())
-				weights[expertTensor(layer.Layer, expert, projectionNames[i])] = storedWeight{matrix, parts[:n]}
+			for i, matrix := range layer.Matrices() {
+				n, name := len(matrix.PartSizes()), expertTensor(layer.Layer, expert, projectionNames[i%3])
+				if i >= 3 {
+					name = strings.TrimSuffix(name, "weight") + "bias"
+				}
+				weights[name] = storedWeight{matrix, parts[:n]}
 				parts = parts[n:]
 			}
 		}
@@ -290,21 +295,13 @@ func decode(dtype DType, data []byte) []float32 {
 	return values
 }
 
-// values dequantizes bit by bit. TestQuantizedLayoutIsMLXs holds it to MLX's own results.
+// values dequantizes. TestQuantizedLayoutIsMLXs and TestEachFormatHasItsOutsideValues hold that to MLX's own results.
 func (w storedWeight) values() []float32 {
 	if !w.Quantized() {
 		return decode(w.DType, w.parts[0])
 	}
-	scales, biases := decode(w.DType, w.parts[1]), decode(w.DType, w.parts[2])
-	values := make([]float32, w.Rows*w.Cols)
-	for i := range values {
-		code := 0
-		for bit := range w.Bits {
-			at := i*w.Bits + bit
-			code |= int(w.parts[0][at/8]>>(at%8)&1) << bit
-		}
-		values[i] = scales[i/w.Group]*float32(code) + biases[i/w.Group]
-	}
+	values := make([]float32, w.elements())
+	w.packed().Decode(values, w.parts, 0)
 	return values
 }
 

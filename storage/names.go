@@ -73,7 +73,9 @@ func (f *finder) setAside(drafts []string) error {
 		}
 	}
 	if slices.Sort(parts); len(parts) > 0 {
-		f.note("Left out %s, which generating text does not need.", strings.Join(slices.Compact(parts), " and "))
+		parts = slices.Compact(parts)
+		list := strings.Replace(strings.Join(parts, " and "), " and ", ", ", max(0, len(parts)-2))
+		f.note("Left out %s, which generating text does not need.", list)
 	}
 	return nil
 }
