@@ -39,6 +39,11 @@ type ModelInfo struct {
 	ExpertsPerLayer int      `json:"experts_per_layer"`
 	ExpertBytes     int64    `json:"expert_bytes"` // of them all
 	ExpertFormats   []string `json:"expert_formats"`
+
+	TableBytes   int64    `json:"table_bytes"` // of embeddings that stay on disk
+	TableFormats []string `json:"table_formats"`
+
+	origin string // as in its manifest
 }
 
 // Models lists the library, by name. A pack that is damaged or unavailable is listed with its problem. If two folders
@@ -141,7 +146,8 @@ func (b *Backend) Info(name string) (*ModelInfo, error) {
 	info := &ModelInfo{
 		Model:  Model{Name: name, ModelType: pack.ModelType, Bytes: pack.Bytes(), Folder: library},
 		Source: pack.Source, Imported: pack.Imported, Folder: pack.Dir, FormatVersion: pack.Version,
-		ExpertLayers: len(pack.Experts), DenseFormats: []string{}, ExpertFormats: []string{},
+		ExpertLayers: len(pack.Experts), DenseFormats: []string{}, ExpertFormats: []string{}, TableFormats: []string{},
+		origin: pack.Origin,
 	}
 	note := func(formats *[]string, m storage.Matrix) {
 		if m.Rows > 1 && !slices.Contains(*formats, m.String()) {
@@ -159,7 +165,26 @@ func (b *Backend) Info(name string) (*ModelInfo, error) {
 			note(&info.ExpertFormats, m)
 		}
 	}
+	for _, table := range pack.Tables {
+		info.TableBytes += table.Bytes()
+		note(&info.TableFormats, table.Matrix)
+	}
 	return info, nil
+}
+
+// ImportedFrom returns a usable model that came from a source, however that is written, or nil. It uses no network.
+func (b *Backend) ImportedFrom(source string) (*ModelInfo, error) {
+	origin, err := storage.Origin(source)
+	if err != nil {
+		return nil, err
+	}
+	models, err := b.Models()
+	for _, model := range models {
+		if info, err := b.Info(model.Name); err == nil && info.origin == origin {
+			return info, nil
+		}
+	}
+	return nil, err
 }
 
 // Check reads a whole pack against its checksums. The progress may be nil.

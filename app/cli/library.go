@@ -45,7 +45,6 @@ func importCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_ = recordOrigin(b, imported.Name, request.Source) // without it, --reuse would only import again
 			return show("Imported %s", imported)
 		}),
 	}
@@ -118,6 +117,9 @@ func infoCommand() *cobra.Command {
 			if info.ExpertLayers > 0 {
 				fmt.Fprintf(rows, "experts\t%s, read as needed (%s)\n", size(info.ExpertBytes), strings.Join(info.ExpertFormats, "; "))
 				fmt.Fprintf(rows, "\t%d in each of %d layers\n", info.ExpertsPerLayer, info.ExpertLayers)
+			}
+			if info.TableBytes > 0 {
+				fmt.Fprintf(rows, "n-gram table\t%s, read by rows (%s)\n", size(info.TableBytes), strings.Join(info.TableFormats, "; "))
 			}
 			return rows.Flush()
 		}),

@@ -10,19 +10,6 @@ import (
 	"sluice/app/internal/clitest"
 )
 
-func TestEverySpellingOfARepositoryHasOneOrigin(t *testing.T) {
-	for source, want := range map[string]string{
-		"Owner/Repo":                               "owner/repo",
-		"https://hub.example/Owner/Repo/":          "owner/repo",
-		"https://hub.example/Owner/Repo/tree/main": "owner/repo",
-		"https://hub.example/Owner/Repo/tree/v2":   "owner/repo/tree/v2",
-	} {
-		if got := originOf(source); got != want {
-			t.Errorf("%s has the origin %q, want %q", source, got, want)
-		}
-	}
-}
-
 func TestFirstRunImportsEachSourceOnce(t *testing.T) {
 	u, root := user{t, t.TempDir()}, t.TempDir()
 	script, err := os.ReadFile("../../build/first-run")
