@@ -9,17 +9,21 @@ import (
 	"sluice/metal/internal/mlx"
 )
 
-// foldedRows is the fewest queries that make a head's product with the keys worth the reading of them.
-const foldedRows = 64
+const (
+	// foldedRows is the fewest queries that make a head's product with the keys worth the reading of them.
+	foldedRows = 64
+	// shortRows is the longest chunk that may be too short for one of MLX's fused kernels and too long for the other.
+	shortRows = 8
+)
 
-// fuses reports whether MLX is known to attend without holding the scores, at least for more than 8 rows.
+// fuses reports whether MLX is known to attend without holding the scores, unless the chunk is short.
 func (p profile) fuses(a tensor.Attention, rows int) bool {
 	usual := a.HeadDim == 64 || a.HeadDim == 128
 	switch {
 	case a.Indexer.Heads > 0:
 		return false // its own scores are held
 	case p.device == mlx.Metal:
-		return usual || a.HeadDim == 256 && rows == 1
+		return usual || a.HeadDim == 96 || a.HeadDim == 80 && rows > 1 || a.HeadDim == 256 && rows == 1
 	default: // cuDNN takes a mask as numbers, for each head
 		return p.device == mlx.CUDA && usual && p.dtype != tensor.F32 && (a.Window == 0 || rows == 1)
 	}
@@ -47,7 +51,7 @@ func (b *backend) Attend(q, k, v tensor.Tensor, state tensor.State, extras tenso
 		panic(fmt.Sprintf("metal: no room is reserved for %d tokens", all.end))
 	}
 	if all.end-s.base > room-kvSpare { // a window is full
-		s.slide(s.oldest(all.first), max(room, tightRoom(all.end-s.oldest(all.first))))
+		s.slide(s.oldest(all.first), max(room, tightRoom(all.end-s.oldest(all.first))), rows)
 	}
 	s.append(k, v, extras)
 
@@ -70,7 +74,7 @@ func (b *backend) Attend(q, k, v tensor.Tensor, state tensor.State, extras tenso
 		mixed = g.Slice(mixed, []int{0, 0, 0, s.HeadDim - s.Latent}, []int{1, s.Heads, rows, s.HeadDim})
 	}
 	if s.room > room { // it was lengthened for this chunk. Half of the slack keeps tokens to trim, and half is free.
-		s.slide(max(s.base, all.end-s.Window-windowSlack/2), room)
+		s.slide(max(s.base, all.end-s.Window-windowSlack/2), room, rows)
 	}
 	return b.fromHeads(mixed, rows, s.Heads*s.ValueDim())
 }
@@ -130,7 +134,7 @@ func (b *backend) amplify(q mlx.Array, r *tensor.Rotary, dim int) mlx.Array {
 func (s *kv) attendBySlabs(all queries) mlx.Array {
 	b, g := s.b, s.b.g
 	step := max(1, b.slabScores/(scoredHeads(s.Attention)*(all.end-s.oldest(all.first))))
-	if step >= all.rows() || b.fuses(s.Attention, all.rows()) {
+	if step >= all.rows() || all.rows() > shortRows && b.fuses(s.Attention, all.rows()) {
 		return s.attend(all)
 	}
 	var slabs []mlx.Array

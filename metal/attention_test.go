@@ -227,6 +227,21 @@ func TestSlabsOfQueriesGiveTheSameAttention(t *testing.T) {
 	})
 }
 
+// A slide that was left unevaluated would keep the whole chunk's keys alive.
+func TestAWindowIsBackToItsSizeAfterSlabs(t *testing.T) {
+	h := open(t, Options{})
+	a := newAttention(2, 2, 512)
+	a.Window, h.slabScores = 8, 1<<14
+	state := h.NewKV(a)
+	defer state.Free()
+	x, _ := h.input(h.ChunkTokens(), 1024)
+	held, _ := h.growth(func() {
+		h.must(state.Reserve(h.ChunkTokens()))
+		h.Scope(func() { h.Attend(x, x, x, state, tensor.AttendExtras{}) })
+	})
+	h.within("the window", held, h.KVBytes(a, h.ChunkTokens()))
+}
+
 func TestAWindowSlidesAndIsTrimmedWhileItCanBe(t *testing.T) {
 	h := open(t, Options{})
 	f := h.newAttender("sinks", attentionShapes()["window, sinks"])

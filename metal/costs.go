@@ -55,6 +55,9 @@ func (p profile) KVBytes(a tensor.Attention, tokens int) int64 {
 func (p profile) trackBytes(a tensor.Attention, room int) (total int64) {
 	for _, t := range p.tracks(a) {
 		total += pageUp(int64(t.heads*t.entries(room)) * int64(t.dim*t.dtype.Size()))
+		if a.Window > 0 && room > 0 {
+			total += bufferSlack // it slides into cached buffers
+		}
 	}
 	return total
 }
@@ -152,7 +155,7 @@ func (p profile) attentionBytes(a tensor.Attention, rows, context int) (bytes in
 		context = min(context, a.Window-1+rows)
 		bytes += p.KVBytes(a, context+windowSlack) // the arrays that it slides into
 		if rows > 1 {
-			bytes += p.trackBytes(a, context+16+kvSpare) + 3*int64(rows*context) // longer ones for the chunk, and its mask
+			bytes += p.trackBytes(a, tightRoom(context)) + 3*int64(rows*context) // longer ones for the chunk, and its mask
 		}
 	}
 	bytes += p.partialBytes(a, rows, context)
@@ -160,7 +163,7 @@ func (p profile) attentionBytes(a tensor.Attention, rows, context int) (bytes in
 		if rows == 1 && a.Heads <= 32*a.KVHeads {
 			return bytes
 		}
-		rows = min(rows, 8) // Metal does not fuse every short chunk
+		rows = min(rows, shortRows)
 	} else if rows > 1 {
 		bytes += p.size(3, rows, a.Heads, a.HeadDim) // the queries folded and scaled, and the slabs' results
 	}
@@ -176,13 +179,13 @@ func (p profile) attentionBytes(a tensor.Attention, rows, context int) (bytes in
 	return bytes
 }
 
-// partialBytes bounds the partial sums of the GPU kernels for up to 8 rows, which split a long context into blocks.
+// partialBytes bounds the partial sums of the GPU kernels for short chunks, which split a long context into blocks.
 func (p profile) partialBytes(a tensor.Attention, rows, context int) int64 {
 	if p.device == mlx.CPU || context < 1024 {
 		return 0
 	}
 	blocks := min(max(128, context/32), 1024)
-	return p.size(a.Heads, min(rows, 8), blocks, a.HeadDim+4)
+	return p.size(a.Heads, min(rows, shortRows), blocks, a.HeadDim+4)
 }
 
 // transferBytes bounds the memory of this many transfers of the matrices at once.

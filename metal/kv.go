@@ -139,11 +139,12 @@ func (s *kv) Reserve(tokens int) error {
 	return nil
 }
 
-// slide moves the tokens from base on into new arrays with this much room.
-func (s *kv) slide(base, room int) {
+// slide moves the tokens from base on into new arrays with this much room, during a chunk of this many rows.
+func (s *kv) slide(base, room, rows int) {
 	for i := range s.tracks {
 		t := &s.tracks[i]
 		t.fill(s.b.g, room, t, base-s.base, s.length-s.base)
+		s.b.queue.add(&t.array, rows)
 	}
 	s.base, s.room = base, room
 }
