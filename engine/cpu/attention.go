@@ -5,88 +5,79 @@ import "C"
 
 import (
 	"math"
+	"slices"
 	"unsafe"
 
 	"sluice/engine/tensor"
 )
 
-const pageTokens = C.SLUICE_KV_PAGE
-
-// kvState keeps keys and values in pages of their own, so that growing copies nothing.
-type kvState struct {
-	shape     tensor.Attention
-	pageBytes int
-	pages     []*region
-	length    int
-}
-
-func (b *backend) NewKV(shape tensor.Attention) tensor.State {
-	return &kvState{shape: shape, pageBytes: b.pageBytes(shape)}
-}
-
-func (b *backend) pageBytes(shape tensor.Attention) int {
-	elementBytes := 4
-	if b.halfKV {
-		elementBytes = 2
+// describeAttention returns the part of a job that is the same for every call.
+func (b *backend) describeAttention(shape tensor.Attention) C.sluice_attention {
+	x := shape.Indexer
+	if x.Heads > 0 && pageTokens%x.Block != 0 {
+		panic("cpu: an indexer's blocks straddle pages")
 	}
-	return roundUp(2*shape.KVHeads*pageTokens*shape.HeadDim*elementBytes, tensor.Alignment)
-}
-
-func pageCount(tokens int) int { return (tokens + pageTokens - 1) / pageTokens }
-
-func (s *kvState) Len() int { return s.length }
-
-func (s *kvState) Reserve(tokens int) error {
-	wanted := pageCount(max(tokens, s.length))
-	for len(s.pages) > wanted {
-		s.pages[len(s.pages)-1].free()
-		s.pages = s.pages[:len(s.pages)-1]
+	return C.sluice_attention{
+		heads: C.int(shape.Heads), kv_heads: C.int(shape.KVHeads), dim: C.int(shape.HeadDim),
+		window: C.int(shape.Window), latent: C.int(shape.Latent), half: C.bool(b.halfKV), scale: C.float(shape.Scale),
+		indexer: C.sluice_indexer{
+			heads: C.int(x.Heads), dim: C.int(x.Dim), block: C.int(x.Block), blocks: C.int(x.Blocks), epsilon: C.float(x.Epsilon),
+		},
 	}
-	for len(s.pages) < wanted {
-		page, err := newRegion(s.pageBytes)
-		if err != nil {
-			return err
-		}
-		s.pages = append(s.pages, page)
+}
+
+// pickedRoom is the room for one token's picked positions, which none needs while the context is short.
+func pickedRoom(x tensor.Indexer, context int) int {
+	if room := (x.Blocks + 1) * x.Block; context >= room {
+		return room
 	}
-	return nil
+	return 0
 }
 
-func (s *kvState) Snapshot() tensor.Snapshot  { return tensor.Position(s.length) }
-func (s *kvState) Restore(to tensor.Snapshot) { s.length = int(to.(tensor.Position)) }
-
-func (s *kvState) Trim(tokens int) bool {
-	s.length = min(s.length, tokens)
-	return true
-}
-
-func (s *kvState) Free() {
-	s.length = 0
-	must(s.Reserve(0))
-}
-
-func (b *backend) Attend(q, k, v tensor.Tensor, kv tensor.State, _ tensor.AttendExtras) tensor.Tensor {
-	state, queries := kv.(*kvState), q.(*activation)
-	shape, end := state.shape, state.length+queries.rows
-	out := b.newActivation(queries.rows, queries.cols)
-	b.Scope(func() {
-		pages := allocate[uintptr](&b.stack, pageCount(end))
-		for i := range pages {
-			pages[i] = uintptr(unsafe.Pointer(&state.pages[i].bytes[0]))
+func (b *backend) Attend(q, k, v tensor.Tensor, kv tensor.State, extras tensor.AttendExtras) tensor.Tensor {
+	rows, _ := q.Shape()
+	var out *activation
+	for done := 0; done < rows; {
+		state, tokens := kv.(attentionState).admit(rows - done)
+		if out == nil {
+			out = b.newActivation(rows, state.shape.Heads*state.shape.ValueDim())
 		}
-		cos, sin := b.angles.lookUp(shape.Rotary, state.length, queries.rows)
-		job := C.sluice_attention{
-			pages: (**C.uint8_t)(unsafe.Pointer(&pages[0])),
-			heads: C.int(shape.Heads), kv_heads: C.int(shape.KVHeads), dim: C.int(shape.HeadDim),
-			half: C.bool(b.halfKV), scale: C.float(shape.Scale),
-			start: C.int(state.length), tokens: C.int(queries.rows),
-			q: floats(queries.values), k: floats(k.(*activation).values), v: floats(v.(*activation).values),
-			cos: b.push(cos), sin: b.push(sin), out: floats(out.values),
+		rest := func(x tensor.Tensor) *C.float {
+			if x == nil {
+				return nil
+			}
+			return floats(x.(*activation).row(done))
 		}
-		C.sluice_attend(b.machine(C.sluice_attend_scratch(job.dim, C.int(end))), job)
-	})
-	state.length = end
+		job := state.layout
+		job.q, job.k, job.v, job.out, job.sinks = rest(q), rest(k), rest(v), rest(out), floats(vector(extras.Sinks))
+		job.indexer.q, job.indexer.k = rest(extras.IndexQueries), rest(extras.IndexKeys)
+		job.indexer.gain = floats(vector(extras.IndexGain))
+		b.Scope(func() { b.attend(job, state, tokens) })
+		done += tokens
+	}
 	return out
+}
+
+// attend completes a job that has its tensors, and runs it.
+func (b *backend) attend(job C.sluice_attention, state *kvState, tokens int) {
+	shape, start, end := state.shape, state.length, state.length+tokens
+	pages := allocate[uintptr](&b.stack, pageCount(end)-state.firstPage)
+	for i := range pages {
+		pages[i] = uintptr(unsafe.Pointer(&state.pages[i].bytes[0]))
+	}
+	job.pages, job.first_page = (**C.uint8_t)(unsafe.Pointer(&pages[0])), C.int(state.firstPage)
+	job.start, job.tokens = C.int(start), C.int(tokens)
+	if x := shape.Indexer; x.Heads > 0 {
+		job.indexer.picked = unsafe.SliceData(allocate[C.int](&b.stack, tokens*pickedRoom(x, end)))
+		start -= start % x.Block
+	}
+	cos, sin := b.angles.lookUp(shape.Rotary, start, end-start)
+	job.rotary = C.sluice_rotary{
+		pairs: C.int(len(shape.Rotary.Frequencies)), adjacent: C.bool(shape.Rotary.Adjacent),
+		start: C.int(start), cos: b.push(cos), sin: b.push(sin),
+	}
+	C.sluice_attend(b.machine(C.sluice_attend_scratch(job, C.int(end))), job)
+	state.length = end
 }
 
 // push copies values from Go's heap to the stack, where C may point at them.
@@ -100,12 +91,13 @@ func (b *backend) push(values []float32) *C.float {
 type angleTable struct {
 	rotary        *tensor.Rotary
 	start, tokens int
-	cos, sin      []float32 // [tokens, head dim / 2]
+	cos, sin      []float32 // [tokens, pairs]
 }
 
 func (t *angleTable) lookUp(rotary *tensor.Rotary, start, tokens int) (cos, sin []float32) {
 	if t.rotary != rotary || t.start != start || t.tokens != tokens {
-		*t = angleTable{rotary: rotary, start: start, tokens: tokens, cos: t.cos[:0], sin: t.sin[:0]}
+		size := tokens * len(rotary.Frequencies)
+		*t = angleTable{rotary, start, tokens, slices.Grow(t.cos[:0], size), slices.Grow(t.sin[:0], size)}
 		for position := start; position < start+tokens; position++ {
 			for _, frequency := range rotary.Frequencies {
 				// The angle is rounded to float32, as it was when the model was trained.

@@ -81,7 +81,7 @@ func TestAttentionIsRightAndTheSameInAnyBatch(t *testing.T) {
 							t.Fatal(err)
 						}
 						out := b.Attend(b.fromValues(qCols, q[at*qCols:end*qCols]), b.fromValues(kvCols, k[at*kvCols:end*kvCols]),
-							b.fromValues(kvCols, v[at*kvCols:end*kvCols]), kv)
+							b.fromValues(kvCols, v[at*kvCols:end*kvCols]), kv, tensor.AttendExtras{})
 						got = append(got, out.(*activation).values...)
 					}
 					first.check(t, got)
@@ -108,6 +108,6 @@ func TestValuesAreRoundedToTheNearestHalf(t *testing.T) {
 			t.Fatal(err)
 		}
 		zero := b.fromValues(dim, make([]float32, dim))
-		(&firstResult{want}).check(t, b.Attend(zero, zero, b.fromValues(dim, v), kv).(*activation).values)
+		(&firstResult{want}).check(t, b.Attend(zero, zero, b.fromValues(dim, v), kv, tensor.AttendExtras{}).(*activation).values)
 	})
 }

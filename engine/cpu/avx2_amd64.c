@@ -35,6 +35,10 @@ INLINE void load_columns(const uint8_t *rows, size_t stride, vu words[4]) {
     words[3] = (vu)_mm256_unpackhi_epi64(high01, high23);
 }
 
+INLINE vu look_up(const uint8_t table[16], vu bytes) {
+    return (vu)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table)), (__m256i)bytes);
+}
+
 // The partial sum is in 16-bit lanes: eight steps reach at most 8 * 2 * 15 * 127 = 30,480.
 INLINE vi dot_step(vi partial, vu weights, vu x) {
     __m256i sum = _mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)weights, (__m256i)x));

@@ -34,6 +34,10 @@ INLINE void load_columns(const uint8_t *rows, size_t stride, vu words[4]) {
     words[3] = (vu)_mm512_unpackhi_epi64(high01, high23);
 }
 
+INLINE vu look_up(const uint8_t table[16], vu bytes) {
+    return (vu)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table)), (__m512i)bytes);
+}
+
 INLINE vi dot_step(vi partial, vu weights, vu x) {
     return (vi)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)weights, (__m512i)x);
 }

@@ -6,38 +6,81 @@ import "C"
 import "sluice/engine/tensor"
 
 func (b *backend) WeightBytes(m tensor.Matrix) int64 {
-	size := paddedSize(m.PartSizes())
 	if m.Rows == 1 {
-		size += 4 * m.Cols
+		return int64(floatBytes*m.Cols + cacheLine) // with malloc's header
 	}
-	return int64(size)
+	return int64(paddedSize(m.PartSizes()))
 }
 
 func (b *backend) SlotBytes(expert tensor.Expert) int64 { return int64(paddedSize(expert.PartSizes())) }
 
 func (b *backend) KVBytes(shape tensor.Attention, tokens int) int64 {
-	return int64(pageCount(tokens)) * int64(b.pageBytes(shape))
+	pages := pageCount(tokens)
+	if shape.Window > 0 {
+		pages = min(pages, pageCount(shape.Window-1)+1)
+	}
+	return int64(pages) * int64(pageBytes(b.describeAttention(shape)))
+}
+
+func (b *backend) ConvolutionBytes(shape tensor.Convolution) int64 {
+	rows := max(1, (shape.Taps-1)*shape.Dilation) // a region cannot be empty
+	return int64(roundUp(rows*shape.Channels*floatBytes, tensor.Alignment))
+}
+
+func (b *backend) DeltaBytes(shape tensor.Delta) int64 {
+	return roundUp(int64(C.sluice_delta_bytes(describeDelta(shape, 0))), tensor.Alignment)
 }
 
 func (b *backend) ScratchBytes(work tensor.Work) int64 {
-	const float = 4
-	chunk, width := min(work.Tokens, chunkTokens), work.Expert.Gate.Rows
-	chunks := work.Tokens/chunkTokens + 2 // a pass may start and end inside one
+	chunk := min(work.Tokens, chunkTokens)
 
-	// Each tensor that is replaced exists twice for a moment, and there are three sizes of chunk.
-	kept := (2*work.Tokens+3*chunk)*work.Hidden*float + 3*chunks*tensor.Alignment
-
-	// An operand is no larger than the floats that it was made from, and a weight has up to three matrices.
-	widest := max(work.Widest, width)
-	batch := min(work.Tokens*work.TopK, batchChoices) * (4*width*float + 6*cacheLine)
-	transient := max(batch, chunk*(3*widest*float+cacheLine))
-	threads := b.threadCount * int(max(C.sluice_multiply_scratch(C.int(widest)),
-		C.sluice_attend_scratch(C.int(work.Attention.HeadDim), C.int(work.Context))))
-	stack := (chunk*(work.Scope+2*work.TopK)+2*work.Vocab)*float + transient + threads
+	// The logits are projected and scaled, and capping them takes three steps more.
+	scope := (chunk*(work.Scope+2*work.TopK)+5*work.Vocab)*floatBytes + 3*work.Operations*cacheLine
+	stack := scope + max(b.productBytes(work, chunk), b.attendBytes(work, chunk), b.recurBytes(work, chunk))
 
 	workspace := 0
 	if work.TopK > 0 {
-		workspace = work.Tokens * (work.TopK*(work.Hidden+3) + 2*work.Hidden) * float
+		workspace = work.Tokens * (work.TopK*(work.Hidden+3) + 2*work.Hidden) * floatBytes
 	}
-	return int64(kept + stack + workspace + 4*arenaStep)
+	return int64(keptBytes(work) + stack + workspace + angleBytes(work.Attention, chunk) + 4*arenaStep)
+}
+
+// keptBytes allows for a tensor of Hidden that exists twice while it is replaced, in each of five sizes of chunk: the
+// whole, the pass's two ends, and the two sides of its cut.
+func keptBytes(work tensor.Work) int {
+	const sizes, tensors = 5, 4
+	chunks := min(work.Tokens, work.Tokens/chunkTokens+3)
+	values := work.Tokens*work.Kept + min(work.Tokens, sizes*chunkTokens)*work.Hidden
+	return values*floatBytes + (tensors+1)*chunks*tensor.Alignment
+}
+
+// The next three are what an operation takes of the stack while it runs.
+
+func (b *backend) productBytes(work tensor.Work, chunk int) int {
+	// An operand is no larger than the floats that it was made from, and a weight has up to three matrices.
+	width := work.Expert.Gate.Rows
+	widest := max(work.Widest, work.Hidden, width)
+	batch := min(work.Tokens*work.TopK, batchChoices) * (4*width*floatBytes + 6*cacheLine)
+	dense := chunk * (3*widest*floatBytes + (3+work.Attention.Heads)*cacheLine)
+	return max(batch, dense) + b.threadCount*int(C.sluice_multiply_scratch(C.int(widest)))
+}
+
+func (b *backend) attendBytes(work tensor.Work, chunk int) int {
+	shape := work.Attention
+	threads := b.threadCount * int(C.sluice_attend_scratch(b.describeAttention(shape), C.int(work.Context)))
+	picked := chunk * pickedRoom(shape.Indexer, work.Context)
+	return threads + 4*picked + 8*pageCount(work.Context) + angleBytes(shape, chunk)
+}
+
+func (b *backend) recurBytes(work tensor.Work, chunk int) int {
+	return max(int(C.sluice_delta_floats(describeDelta(work.Delta, chunk)))*floatBytes,
+		b.threadCount*int(C.sluice_convolve_scratch(C.int(work.Convolution.Taps))))
+}
+
+// angleBytes is the size of a chunk's cosines and sines.
+func angleBytes(shape tensor.Attention, chunk int) int {
+	if shape.Rotary == nil {
+		return 0
+	}
+	return (chunk + shape.Indexer.Block) * 2 * len(shape.Rotary.Frequencies) * floatBytes
 }

@@ -1,7 +1,8 @@
 // Package cpu is the backend that needs no GPU: C kernels on a thread pool, reading packs in their stored layout.
 //
 // Activations are float32. For a quantized product they are rounded to int8, in the weights' groups, and the dot
-// products are exact integers. Keys and values are float16 when the model is quantized, else float32.
+// products are exact integers; only mxfp8 multiplies floats. Keys and values are float16 when the model is quantized,
+// else float32. Recurrent states are float32.
 //
 // The kernel sets (AVX-512 VNNI, AVX2, NEON, plain) give the same bits as each other, at any batch size and thread
 // count; kernels.h says how. The fastest that the processor can run is chosen when the backend opens.
@@ -27,7 +28,6 @@ import (
 const chunkTokens = 256
 
 type backend struct {
-	pending
 	kernels     *C.sluice_kernels
 	threads     *C.sluice_threads
 	threadCount int
@@ -93,7 +93,7 @@ func (b *backend) Close() {
 
 // machine returns the kernels and threads, with scratch for each thread that is valid until the stack next grows.
 func (b *backend) machine(scratchBytes C.size_t) C.sluice_machine {
-	m := C.sluice_machine{kernels: b.kernels, threads: b.threads, scratch_stride: scratchBytes}
+	m := C.sluice_machine{kernels: b.kernels, threads: b.threads, thread_count: C.int(b.threadCount), scratch_stride: scratchBytes}
 	if scratchBytes > 0 {
 		top := b.stack.used
 		m.scratch = &allocate[C.uint8_t](&b.stack, b.threadCount*int(scratchBytes))[0]

@@ -22,34 +22,61 @@ enum {
     ROW_TILE = 32,  // rows in the widest set's tile, which every other set's divides
     SUM_LANES = 16, // a long sum is this many interleaved chains, added up in order at the end
     CACHE_LINE = 64,
+    SWEEP_QUERIES = 32, // the most that share one sweep over keys that are rows
+    CHANNEL_TILE = 512, // channels in one task of a convolution
+    STRIP = 32,         // columns of a delta rule's matrix that are stored together: 16 KiB at a key size of 128
 };
 
 // A quantized activation row is `cols` int8 codes and then one of these for each group of the weights.
 typedef struct {
-    float scale;
-    float sum; // scale * code_sum, which the weights' bias multiplies
-    int32_t code_sum;
+    float scale;        // halved for E2M1 weights, which are doubled
+    float sum;          // scale * the sum of the codes, which the weights' bias multiplies
+    int32_t correction; // undoes an offset on the weights in a dot product: +FP4_OFFSET on E2M1, else -128
 } group_summary;
 
-// Queries that share a KV head. Query i sees the first lengths[i] positions, and the last sees the most.
+// Queries that share a KV head. Entry e is positions[e], or without those first + e. Query i sees entries
+// [begins[i], ends[i]), and the last query's end is the greatest.
 typedef struct {
-    int kv_head, count, lengths[SLUICE_QUERIES];
-    const float *q[SLUICE_QUERIES]; // [dim], rotated
-    float *scores[SLUICE_QUERIES];  // room for the longest length, rounded up to whole blocks
-    float *out[SLUICE_QUERIES];     // [dim]
+    int kv_head, count, first; // first starts a block, and is zero if keys are rows
+    const int *positions;
+    uint8_t *staging; // with positions: room for a block of keys or values
+    int begins[SWEEP_QUERIES], ends[SWEEP_QUERIES];
+    const float *q[SWEEP_QUERIES];     // [dim], rotated
+    const float *sinks[SWEEP_QUERIES]; // or NULL
+    float *scores[SWEEP_QUERIES];      // room for all the entries, rounded up to whole blocks
+    float *out[SWEEP_QUERIES];         // [value dim]
 } query_tile;
+
+typedef struct {
+    float decay, strength;
+} delta_rates;
+
+// Up to STRIP columns of one value head's matrix, and the tokens that pass through them.
+typedef struct {
+    int tokens, key_dim, width;
+    float *state;             // [key_dim][STRIP]
+    const float *qk;          // [tokens][2][key_dim], normalised
+    const delta_rates *rates; // [tokens]
+    const float *v;
+    float *out;
+    size_t v_stride, out_stride; // floats from one token to the next
+} delta_strip;
 
 struct sluice_kernels {
     const char *name;
     // Computes the outputs of rows [first, last), and writes no others.
     void (*multiply)(const sluice_product *p, int first, int last, uint8_t *scratch);
     void (*attend)(const sluice_attention *a, const query_tile *tile);
+    void (*recur)(const delta_strip *strip);
 
     // From rows.h.
-    void (*quantize)(const float *x, int cols, int bits, int group, uint8_t *row);
-    void (*rotate)(const float *x, const float *cos, const float *sin, int dim, float *out);
+    void (*quantize)(const float *x, const sluice_matrix *w, uint8_t *row);
+    void (*rotate)(const sluice_rotary *rotary, int position, const float *x, int dim, float *out);
     void (*store)(const float *x, int count, bool half, uint8_t *out, size_t step);
-    void (*swiglu)(const float *gate, const float *up, float *out, size_t count);
+    void (*score_blocks)(const float *queries, int heads, int dim, const float *keys, float *scores);
+    void (*convolve)(const sluice_convolution *c, int first, int count, float *scratch);
+    void (*gate)(sluice_gating gating, const float *gate, const float *up, float *out, size_t count);
+    void (*multiply_each)(const float *x, const float *y, float *out, size_t count);
     void (*rms_norm)(const float *x, const float *gain, float epsilon, float *out, int cols);
     void (*add_scaled)(const float *x, const float *y, float factor, float *out, size_t count);
 };
@@ -60,9 +87,14 @@ extern const sluice_kernels sluice_plain, sluice_avx2, sluice_avx512, sluice_neo
 typedef void (*sluice_task)(const void *context, int index, int thread);
 void sluice_parallel(sluice_threads *threads, int count, sluice_task task, const void *context);
 
+// From indexer.c: the scratch that the other two need, storing the new tokens' keys, and filling indexer.picked.
+size_t sluice_index_floats(const sluice_indexer *x, int context);
+void sluice_store_index(sluice_machine m, const sluice_attention *a);
+void sluice_pick(sluice_machine m, const sluice_attention *a);
+
 INLINE int min_int(int a, int b) { return a < b ? a : b; }
 INLINE size_t round_up(size_t n, size_t step) { return (n + step - 1) / step * step; }
-INLINE int dtype_size(int dtype) { return dtype == SLUICE_F32 ? 4 : 2; }
+INLINE float *thread_floats(const sluice_machine *m, int thread) { return (float *)(m->scratch + thread * m->scratch_stride); }
 
 INLINE uint32_t float_bits(float value) {
     uint32_t bits;
@@ -76,9 +108,8 @@ INLINE float bits_float(uint32_t bits) {
     return value;
 }
 
-INLINE size_t row_bytes(const sluice_matrix *w) {
-    return w->bits ? (size_t)w->cols * w->bits / 8 : (size_t)w->cols * dtype_size(w->dtype);
-}
+#include "formats.h"
+#include "pages.h"
 
 // Where activation i stands in a quantized row. One word of 4-bit weights splits into its even and its odd codes, so
 // each eight activations are stored evens first.
@@ -86,18 +117,21 @@ INLINE int code_place(int i, int bits) { return bits == 4 ? (i & ~7) | (i & 1) <
 
 INLINE const group_summary *summaries(const uint8_t *row, int cols) { return (const group_summary *)(row + cols); }
 
-INLINE size_t kv_size(const sluice_attention *a) { return a->half ? 2 : 4; }
+INLINE int tile_entries(const query_tile *tile) { return tile->ends[tile->count - 1]; }
 
-// The first element of a position's key; the others follow SLUICE_KV_BLOCK elements apart.
-INLINE uint8_t *key_at(const sluice_attention *a, int head, int position) {
-    size_t within = position % SLUICE_KV_PAGE, lane = within % SLUICE_KV_BLOCK;
-    size_t element = ((size_t)head * 2 * SLUICE_KV_PAGE + within - lane) * a->dim + lane;
-    return a->pages[position / SLUICE_KV_PAGE] + element * kv_size(a);
+INLINE int picked_room(const sluice_indexer *x) { return (x->blocks + 1) * x->block; }
+INLINE int *picked_by(const sluice_indexer *x, int token) { return x->picked + (size_t)token * picked_room(x); }
+
+// How many positions the last of `seen` tokens attends to.
+INLINE int picked_count(const sluice_indexer *x, int seen) {
+    return min_int(seen / x->block, x->blocks) * x->block + seen % x->block;
 }
 
-INLINE uint8_t *value_at(const sluice_attention *a, int head, int position) {
-    size_t element = (((size_t)head * 2 + 1) * SLUICE_KV_PAGE + position % SLUICE_KV_PAGE) * a->dim;
-    return a->pages[position / SLUICE_KV_PAGE] + element * kv_size(a);
+INLINE int remembered(const sluice_convolution *c) { return (c->taps - 1) * c->dilation; }
+
+// A token's row, counted from the first new one, so that the history's are negative.
+INLINE const float *convolution_input(const sluice_convolution *c, int token) {
+    return token >= 0 ? c->x + (size_t)token * c->channels : c->history + (size_t)(remembered(c) + token) * c->channels;
 }
 
 #endif

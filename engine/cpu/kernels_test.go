@@ -276,7 +276,7 @@ func TestRowOperations(t *testing.T) {
 		x, y := b.fromValues(cols, x), b.fromValues(cols, y)
 		var got []float32
 		for _, result := range []tensor.Tensor{
-			b.SwiGLU(x, y), b.AddScaled(x, y, 0.25), b.Scale(x, 3), b.AddBias(x, bias.load(t, b)),
+			b.Gate(x, y, tensor.Gating{}), b.AddScaled(x, y, 0.25), b.Scale(x, 3), b.AddBias(x, bias.load(t, b)),
 			b.RMSNorm(x, gain.load(t, b), 0.5),
 		} {
 			got = append(got, result.(*activation).values...)

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	hugePage  = 2 << 20
-	cacheLine = 64
+	hugePage   = 2 << 20
+	cacheLine  = 64
+	floatBytes = 4
 
 	// arenaStep keeps system calls rare while an arena grows.
 	arenaStep = 256 << 10

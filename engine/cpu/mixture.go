@@ -40,9 +40,9 @@ func (m *mixture) Add(x tensor.Tensor, r tensor.Routing) {
 	m.chunkEnds = append(m.chunkEnds, first+in.rows)
 	copy(m.experts[first*m.topK:], chosen.experts)
 	copy(m.weights[first*m.topK:], chosen.weights)
-	b.prepare(m.gateIn, first, sample.gate, in.values)
-	if !sameOperands(sample.gate, sample.up) {
-		b.prepare(m.upIn, first, sample.up, in.values)
+	b.prepare(m.gateIn, first, sample.gate.w, in.values)
+	if !sameOperands(sample.gate.w, sample.up.w) {
+		b.prepare(m.upIn, first, sample.up.w, in.values)
 	}
 }
 
@@ -51,10 +51,10 @@ func (m *mixture) allocate(topK int, sample *slot) {
 	m.routing = routing{topK: topK, experts: allocate[int32](memory, choices), weights: allocate[float32](memory, choices)}
 	m.byExpert, m.starts = allocate[int32](memory, choices), allocate[int32](memory, m.pool.count+1)
 	m.outputs = activation{rows: choices, cols: hidden, values: allocate[float32](memory, choices*hidden)}
-	m.gateIn = newOperands(memory, sample.gate, m.tokens)
+	m.gateIn = newOperands(memory, sample.gate.w, m.tokens)
 	m.upIn = m.gateIn
-	if !sameOperands(sample.gate, sample.up) {
-		m.upIn = newOperands(memory, sample.up, m.tokens)
+	if !sameOperands(sample.gate.w, sample.up.w) {
+		m.upIn = newOperands(memory, sample.up.w, m.tokens)
 	}
 }
 
@@ -104,6 +104,14 @@ func (m *mixture) Run(experts []tensor.Placement) {
 	}
 }
 
+func (m *mixture) product(l linear, tokens int, rows func(int) (*C.uint8_t, []float32)) C.sluice_product {
+	p := m.pool.backend.product(l.w, tokens, rows)
+	if l.bias != nil {
+		p.bias, p.bias_dtype = l.bias, dtypes[m.pool.expert.Bias]
+	}
+	return p
+}
+
 // runBatch takes two jobs for the threads, however many experts there are: gate with up, then down.
 func (m *mixture) runBatch(batch []share, rows int) {
 	b, width := m.pool.backend, m.pool.expert.Gate.Rows
@@ -112,8 +120,8 @@ func (m *mixture) runBatch(batch []share, rows int) {
 		b.products = b.products[:0]
 		first := 0
 		for _, s := range batch {
-			widen := func(w C.sluice_matrix, in operands, out *activation) C.sluice_product {
-				return b.product(w, len(s.choices), func(i int) (*C.uint8_t, []float32) {
+			widen := func(l linear, in operands, out *activation) C.sluice_product {
+				return m.product(l, len(s.choices), func(i int) (*C.uint8_t, []float32) {
 					return in.row(int(s.choices[i]) / m.topK), out.row(first + i)
 				})
 			}
@@ -122,14 +130,13 @@ func (m *mixture) runBatch(batch []share, rows int) {
 		}
 		b.multiply(b.products)
 
-		gated := b.newActivation(rows, width)
-		b.swiglu(gate.values, up.values, gated.values)
-		in := newOperands(&b.stack, batch[0].slot.down, rows)
-		b.prepare(in, 0, batch[0].slot.down, gated.values)
+		gated := b.gate(gate, up.values, m.pool.gating)
+		in := newOperands(&b.stack, batch[0].slot.down.w, rows)
+		b.prepare(in, 0, batch[0].slot.down.w, gated.values)
 
 		b.products, first = b.products[:0], 0
 		for _, s := range batch {
-			b.products = append(b.products, b.product(s.slot.down, len(s.choices), func(i int) (*C.uint8_t, []float32) {
+			b.products = append(b.products, m.product(s.slot.down, len(s.choices), func(i int) (*C.uint8_t, []float32) {
 				return in.row(first + i), m.outputs.row(int(s.choices[i]))
 			}))
 			first += len(s.choices)

@@ -59,7 +59,7 @@ func TestExpertsGiveTheSameSumFromOneSlotAsFromAll(t *testing.T) {
 		}
 		var first firstResult
 		eachBackend(t, quantized, func(t *testing.T, b *backend) {
-			pool := b.NewPool(shape, count)
+			pool := b.NewPool(shape, tensor.Gating{}, count)
 			defer pool.Free()
 			resize := func(slots int) {
 				if _, err := pool.Resize(slots); err != nil {

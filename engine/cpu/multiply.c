@@ -4,12 +4,23 @@
 // Multiplications in a task: some microseconds' worth, so that threads finish together.
 enum { TASK_WORK = 1 << 16 };
 
-size_t sluice_quantized_bytes(int cols, int group) {
-    return round_up(cols + cols / group * sizeof(group_summary), CACHE_LINE);
+size_t sluice_operand_bytes(sluice_matrix w) {
+    if (takes_floats(&w)) return w.cols * sizeof(float);
+    return round_up(w.cols + w.cols / w.group * sizeof(group_summary), CACHE_LINE);
 }
 
-// The largest need is a panel of floats. Eight more columns cover what transposing in eights overshoots.
-size_t sluice_multiply_scratch(int cols) { return ((size_t)cols + 8) * ROW_TILE * sizeof(float); }
+// The largest need is a panel of floats with mxfp8's scales. Sixteen more columns cover what transposing overshoots.
+size_t sluice_multiply_scratch(int cols) { return ((size_t)cols + cols / 32 + 16) * ROW_TILE * sizeof(float); }
+
+sluice_matrix sluice_rows(sluice_matrix w, int first, int count) {
+    w.weights += first * row_bytes(&w);
+    w.rows = count;
+    if (!w.bits) return w;
+    size_t skipped = (size_t)first * (w.cols / w.group) * (w.mode == SLUICE_AFFINE ? dtype_size(w.dtype) : 1);
+    w.scales += skipped;
+    if (w.biases) w.biases += skipped;
+    return w;
+}
 
 typedef struct {
     sluice_machine m;
@@ -30,6 +41,9 @@ static void multiply_task(const void *context, int index, int thread) {
     int first = (index - (which ? job->ends[which - 1] : 0)) * task_rows(p);
     int last = index + 1 == job->ends[which] ? p->w.rows : first + task_rows(p);
     job->m.kernels->multiply(p, first, last, job->m.scratch + thread * job->m.scratch_stride);
+    for (int t = 0; p->bias && t < p->tokens; t++) {
+        for (int row = first; row < last; row++) p->out[t][row] += element(p->bias, row, p->bias_dtype);
+    }
 }
 
 void sluice_multiply(sluice_machine m, const sluice_product *products, int count) {

@@ -23,6 +23,10 @@ INLINE void load_columns(const uint8_t *rows, size_t stride, vu words[4]) {
     words[3] = (vu)vzip2q_u64(high01, high23);
 }
 
+INLINE vu look_up(const uint8_t table[16], vu bytes) {
+    return (vu)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)bytes);
+}
+
 // Where the compiler's baseline lacks the extension, one instruction of assembly asks for it, and nothing else does.
 INLINE vi dot_step(vi partial, vu weights, vu x) {
 #ifdef __ARM_FEATURE_DOTPROD

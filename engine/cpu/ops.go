@@ -32,7 +32,7 @@ func (b *backend) Scope(body func()) {
 
 func (b *backend) Keep(x tensor.Tensor) tensor.Tensor {
 	kept := *x.(*activation)
-	size := roundUp(4*len(kept.values), tensor.Alignment)
+	size := roundUp(floatBytes*len(kept.values), tensor.Alignment)
 	if spare := b.spare[size]; len(spare) > 0 {
 		kept.kept, b.spare[size] = spare[len(spare)-1], spare[:len(spare)-1]
 	} else {
@@ -71,52 +71,8 @@ func (b *backend) Embed(table tensor.Weight, tokens []int32) tensor.Tensor {
 	return out
 }
 
-func (b *backend) AddBias(x tensor.Tensor, bias tensor.Weight) tensor.Tensor {
-	in, vector := x.(*activation), bias.(*weight).vector
-	out := b.newActivation(in.rows, in.cols)
-	for r := range in.rows {
-		from, to := in.row(r), out.row(r)
-		for i := range to {
-			to[i] = from[i] + vector[i]
-		}
-	}
+func (b *backend) Upload(values []float32, rows int) tensor.Tensor {
+	out := b.newActivation(rows, len(values)/rows)
+	copy(out.values, values)
 	return out
-}
-
-func (b *backend) RMSNorm(x tensor.Tensor, gain tensor.Weight, epsilon float32) tensor.Tensor {
-	in, vector := x.(*activation), gain.(*weight).vector
-	out := b.newActivation(in.rows, in.cols)
-	C.sluice_rms_norm(b.machine(0), floats(in.values), floats(vector), C.float(epsilon), floats(out.values),
-		C.int(len(in.values)/len(vector)), C.int(len(vector)))
-	return out
-}
-
-func (b *backend) Scale(x tensor.Tensor, factor float32) tensor.Tensor {
-	return b.addScaled(nil, x.(*activation), factor)
-}
-
-func (b *backend) AddScaled(x, y tensor.Tensor, factor float32) tensor.Tensor {
-	return b.addScaled(x.(*activation).values, y.(*activation), factor)
-}
-
-func (b *backend) addScaled(x []float32, y *activation, factor float32) *activation {
-	out := b.newActivation(y.rows, y.cols)
-	C.sluice_add_scaled(b.machine(0), floats(x), floats(y.values), C.float(factor), floats(out.values),
-		C.size_t(len(out.values)))
-	return out
-}
-
-func (b *backend) Gate(gate, up tensor.Tensor, _ tensor.Gating) tensor.Tensor {
-	out := b.newActivation(gate.Shape())
-	b.swiglu(gate.(*activation).values, up.(*activation).values, out.values)
-	return out
-}
-
-func (b *backend) swiglu(gate, up, out []float32) {
-	C.sluice_swiglu(b.machine(0), floats(gate), floats(up), floats(out), C.size_t(len(out)))
-}
-
-func (b *backend) LastRow(x tensor.Tensor) tensor.Tensor {
-	in := x.(*activation)
-	return &activation{rows: 1, cols: in.cols, values: in.row(in.rows - 1)}
 }

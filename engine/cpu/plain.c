@@ -2,41 +2,30 @@
 #include "kernels.h"
 #include "rows.h"
 
-static float from_half(uint16_t half) {
-    uint32_t sign = (uint32_t)(half & 0x8000) << 16, exponent = half >> 10 & 31, fraction = half & 1023;
-    if (exponent == 0) return bits_float(sign | float_bits((float)fraction * 0x1p-24f));
-    return bits_float(sign | (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13);
-}
-
-static float element(const uint8_t *values, size_t index, int dtype) {
-    if (dtype == SLUICE_F32) return ((const float *)values)[index];
-    uint16_t bits = ((const uint16_t *)values)[index];
-    return dtype == SLUICE_BF16 ? bits_float((uint32_t)bits << 16) : from_half(bits);
-}
-
 static int weight_code(const uint8_t *row, int index, int bits) {
     int bit = index * bits, window = row[bit / 8];
     if (bit % 8 + bits > 8) window |= row[bit / 8 + 1] << 8;
     return window >> bit % 8 & ((1 << bits) - 1);
 }
 
+static int doubled_fp4(int code) { return fp4_table[code] - FP4_OFFSET; }
+
+static float weight(const sluice_matrix *w, int row, int col) {
+    const uint8_t *weights = w->weights + row * row_bytes(w);
+    if (!w->bits) return element(weights, col, w->dtype);
+    size_t group = ((size_t)row * w->cols + col) / w->group;
+    int code = weight_code(weights, col, w->bits);
+    if (w->mode == SLUICE_AFFINE) return element(w->scales, group, w->dtype) * (float)code + element(w->biases, group, w->dtype);
+    return (is_fp4(w) ? (float)doubled_fp4(code) / 2 : from_e4m3((uint8_t)code)) * byte_scale(w->scales[group], w->mode);
+}
+
 void sluice_read_row(sluice_matrix w, int row, float *out) {
-    const uint8_t *weights = w.weights + row * row_bytes(&w);
-    for (int i = 0; i < w.cols; i++) {
-        if (!w.bits) {
-            out[i] = element(weights, i, w.dtype);
-            continue;
-        }
-        size_t group = ((size_t)row * w.cols + i) / w.group;
-        float code = (float)weight_code(weights, i, w.bits);
-        out[i] = element(w.scales, group, w.dtype) * code + element(w.biases, group, w.dtype);
-    }
+    for (int i = 0; i < w.cols; i++) out[i] = weight(&w, row, i);
 }
 
 static float float_dot(const sluice_matrix *w, int row, const float *x) {
-    const uint8_t *weights = w->weights + row * row_bytes(w);
     float sum = 0;
-    for (int i = 0; i < w->cols; i++) sum = fmaf(x[i], element(weights, i, w->dtype), sum);
+    for (int i = 0; i < w->cols; i++) sum = fmaf(x[i], weight(w, row, i), sum);
     return sum;
 }
 
@@ -47,10 +36,15 @@ static float quantized_dot(const sluice_matrix *w, int row, const uint8_t *x) {
     for (int g = 0; g < groups; g++) {
         int32_t dot = 0;
         for (int i = g * w->group; i < (g + 1) * w->group; i++) {
-            dot += weight_code(weights, i, w->bits) * (int8_t)x[code_place(i, w->bits)];
+            int code = weight_code(weights, i, w->bits);
+            dot += (is_fp4(w) ? doubled_fp4(code) : code) * (int8_t)x[code_place(i, w->bits)];
         }
         size_t at = (size_t)row * groups + g;
         group_summary summary = summaries(x, w->cols)[g];
+        if (is_fp4(w)) {
+            sum = fmaf((float)dot, byte_scale(w->scales[at], w->mode) * summary.scale, sum);
+            continue;
+        }
         sum = fmaf((float)dot, element(w->scales, at, w->dtype) * summary.scale, sum);
         sum = fmaf(element(w->biases, at, w->dtype), summary.sum, sum);
     }
@@ -62,31 +56,48 @@ static void multiply(const sluice_product *p, int first, int last, uint8_t *scra
     for (int row = first; row < last; row++) {
         for (int t = 0; t < p->tokens; t++) {
             const uint8_t *x = p->in[t];
-            p->out[t][row] = p->w.bits ? quantized_dot(&p->w, row, x) : float_dot(&p->w, row, (const float *)x);
+            p->out[t][row] = takes_floats(&p->w) ? float_dot(&p->w, row, (const float *)x) : quantized_dot(&p->w, row, x);
         }
     }
+}
+
+static int position_of(const query_tile *tile, int entry) {
+    return tile->positions ? tile->positions[entry] : tile->first + entry;
 }
 
 static void attend(const sluice_attention *a, const query_tile *tile) {
-    int dtype = a->half ? SLUICE_F16 : SLUICE_F32;
     for (int t = 0; t < tile->count; t++) {
-        int length = tile->lengths[t];
-        float *scores = tile->scores[t];
-        for (int position = 0; position < length; position++) {
-            const uint8_t *key = key_at(a, tile->kv_head, position);
+        float *scores = tile->scores[t], *out = tile->out[t];
+        for (int entry = tile->begins[t]; entry < tile->ends[t]; entry++) {
+            const uint8_t *key = key_at(a, tile->kv_head, position_of(tile, entry));
             float sum = 0;
-            for (int i = 0; i < a->dim; i++) sum = fmaf(tile->q[t][i], element(key, i * SLUICE_KV_BLOCK, dtype), sum);
-            scores[position] = sum;
+            for (int i = 0; i < a->dim; i++) sum = fmaf(tile->q[t][i], element(key, i * key_step(a), kv_dtype(a)), sum);
+            scores[entry] = sum;
         }
-        float inverse = soften(scores, length, (int)round_up(length, SLUICE_KV_BLOCK), a->scale);
-        for (int i = 0; i < a->dim; i++) {
-            float sum = 0;
-            for (int position = 0; position < length; position++) {
-                sum = fmaf(scores[position], element(value_at(a, tile->kv_head, position), i, dtype), sum);
+        float inverse = soften(tile, t, a->scale);
+        memset(out, 0, value_dim(a) * sizeof(float));
+        for (int entry = tile->begins[t]; entry < tile->ends[t]; entry++) {
+            const uint8_t *value = value_at(a, tile->kv_head, position_of(tile, entry));
+            for (int i = 0; i < value_dim(a); i++) out[i] = fmaf(scores[entry], element(value, i, kv_dtype(a)), out[i]);
+        }
+        for (int i = 0; i < value_dim(a); i++) out[i] *= inverse;
+    }
+}
+
+static void recur(const delta_strip *s) {
+    for (int t = 0; t < s->tokens; t++) {
+        const float *q = s->qk + (size_t)t * 2 * s->key_dim, *k = q + s->key_dim, decay = s->rates[t].decay;
+        for (int j = 0; j < s->width; j++) {
+            float *column = s->state + j, recalled = 0, read = 0;
+            for (int i = 0; i < s->key_dim; i++) recalled = fmaf(k[i], column[i * STRIP], recalled);
+            float change = fmaf(-decay, recalled, s->v[t * s->v_stride + j]) * s->rates[t].strength;
+            for (int i = 0; i < s->key_dim; i++) {
+                column[i * STRIP] = fmaf(k[i], change, column[i * STRIP] * decay);
+                read = fmaf(q[i], column[i * STRIP], read);
             }
-            tile->out[t][i] = sum * inverse;
+            s->out[t * s->out_stride + j] = read;
         }
     }
 }
 
-const sluice_kernels sluice_plain = {.name = "plain", .multiply = multiply, .attend = attend, ROW_KERNELS};
+const sluice_kernels sluice_plain = {.name = "plain", .multiply = multiply, .attend = attend, .recur = recur, ROW_KERNELS};

@@ -9,6 +9,7 @@ import "sluice/engine/tensor"
 type pool struct {
 	backend *backend
 	expert  tensor.Expert
+	gating  tensor.Gating
 	count   int
 	memory  *region
 	slots   []slot
@@ -16,11 +17,31 @@ type pool struct {
 
 type slot struct {
 	parts          [][]byte
-	gate, up, down C.sluice_matrix
+	gate, up, down linear
 }
 
-func (b *backend) NewPool(expert tensor.Expert, _ tensor.Gating, count int) tensor.Pool {
-	return &pool{backend: b, expert: expert, count: count}
+// linear is one of an expert's matrices, with its bias or nil.
+type linear struct {
+	w    C.sluice_matrix
+	bias *C.uint8_t
+}
+
+func newSlot(expert tensor.Expert, parts [][]byte) slot {
+	s := slot{parts: parts}
+	linears := []*linear{&s.gate, &s.up, &s.down}
+	for i, m := range expert.Matrices() {
+		if i < len(linears) {
+			linears[i].w = describe(m, parts)
+		} else {
+			linears[i-len(linears)].bias = describe(m, parts).weights
+		}
+		parts = parts[len(m.PartSizes()):]
+	}
+	return s
+}
+
+func (b *backend) NewPool(expert tensor.Expert, gating tensor.Gating, count int) tensor.Pool {
+	return &pool{backend: b, expert: expert, gating: gating, count: count}
 }
 
 func (p *pool) Resize(slots int) (kept int, err error) {
@@ -36,16 +57,8 @@ func (p *pool) Resize(slots int) (kept int, err error) {
 	}
 	kept = min(slots, len(p.slots))
 	p.slots = p.slots[:kept]
-	upAt := len(p.expert.Gate.PartSizes())
-	downAt := upAt + len(p.expert.Up.PartSizes())
 	for len(p.slots) < slots {
-		parts := carve(p.memory.bytes[len(p.slots)*stride:], sizes)
-		p.slots = append(p.slots, slot{
-			parts: parts,
-			gate:  describe(p.expert.Gate, parts),
-			up:    describe(p.expert.Up, parts[upAt:]),
-			down:  describe(p.expert.Down, parts[downAt:]),
-		})
+		p.slots = append(p.slots, newSlot(p.expert, carve(p.memory.bytes[len(p.slots)*stride:], sizes)))
 	}
 	return kept, nil
 }

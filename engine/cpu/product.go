@@ -15,17 +15,12 @@ type operands struct {
 	stride int
 }
 
-func operandBytes(w C.sluice_matrix) int {
-	if w.bits == 0 {
-		return 4 * int(w.cols)
-	}
-	return int(C.sluice_quantized_bytes(w.cols, w.group))
+func sameOperands(a, b C.sluice_matrix) bool {
+	return a.bits == b.bits && a.group == b.group && a.mode == b.mode
 }
 
-func sameOperands(a, b C.sluice_matrix) bool { return a.bits == b.bits && a.group == b.group }
-
 func newOperands(memory *arena, w C.sluice_matrix, rows int) operands {
-	stride := operandBytes(w)
+	stride := int(C.sluice_operand_bytes(w))
 	return operands{bytes: allocate[C.uint8_t](memory, rows*stride), stride: stride}
 }
 
@@ -33,11 +28,7 @@ func (o operands) row(index int) *C.uint8_t { return &o.bytes[index*o.stride] }
 
 // prepare writes the rows of x into o, from its row first on.
 func (b *backend) prepare(o operands, first int, w C.sluice_matrix, x []float32) {
-	if w.bits == 0 {
-		copy(unsafe.Slice((*float32)(unsafe.Pointer(o.row(first))), len(x)), x)
-		return
-	}
-	C.sluice_quantize(b.machine(0), w, floats(x), C.int(len(x))/w.cols, o.row(first))
+	C.sluice_prepare(b.machine(0), w, floats(x), C.int(len(x))/w.cols, o.row(first))
 }
 
 // product describes w times some tokens; rows says where each token's input is and where its output goes.
@@ -85,4 +76,25 @@ func (b *backend) Project(x tensor.Tensor, w tensor.Weight) []tensor.Tensor {
 		b.multiply(b.products)
 	})
 	return outs
+}
+
+func (b *backend) ProjectHeads(x tensor.Tensor, w tensor.Weight, heads int) tensor.Tensor {
+	in, m := x.(*activation), w.(*weight).matrices[0]
+	if in.cols != heads*int(m.cols) {
+		panic("cpu: a head's width is not its matrix's")
+	}
+	out, each := b.newActivation(in.rows, int(m.rows)), int(m.rows)/heads
+	b.Scope(func() {
+		prepared := newOperands(&b.stack, m, in.rows*heads)
+		b.prepare(prepared, 0, m, in.values)
+		b.products = b.products[:0]
+		for head := range heads {
+			own := C.sluice_rows(m, C.int(head*each), C.int(each))
+			b.products = append(b.products, b.product(own, in.rows, func(token int) (*C.uint8_t, []float32) {
+				return prepared.row(token*heads + head), out.row(token)[head*each:]
+			}))
+		}
+		b.multiply(b.products)
+	})
+	return out
 }

@@ -1,23 +1,9 @@
 // Kernels over one row, as plain loops. Each kernel set includes them, and the compiler vectorises them for it.
+#include "functions.h"
 
 #define ROW_KERNELS                                                                                                    \
-    .quantize = quantize, .rotate = rotate, .store = store, .swiglu = swiglu, .rms_norm = rms_norm,                    \
-    .add_scaled = add_scaled
-
-// Adding 1.5 * 2^23 rounds a small float to the nearest integer, which then stands in the low bits.
-#define ROUNDER 12582912.0f
-
-// e^x to about 2e-7. Beyond +-60 it is flat, which keeps later products clear of slow subnormals.
-INLINE float exponential(float x) {
-    const uint32_t limit = float_bits(60.0f), sign = float_bits(x) & 0x80000000u, size = float_bits(x) ^ sign;
-    x = bits_float(sign | (size < limit ? size : limit));
-    float rounded = fmaf(x, 1.44269504f, ROUNDER), twos = rounded - ROUNDER;
-    float r = fmaf(twos, -1.42860677e-6f, fmaf(twos, -0.693145752f, x)); // x - twos * ln 2, in two parts
-    float series = fmaf(r, 1.0f / 720, 1.0f / 120);
-    series = fmaf(fmaf(fmaf(series, r, 1.0f / 24), r, 1.0f / 6), r, 0.5f);
-    series = fmaf(fmaf(series, r, 1.0f), r, 1.0f);
-    return bits_float(float_bits(series) + (float_bits(rounded) << 23));
-}
+    .quantize = quantize, .rotate = rotate, .store = store, .score_blocks = score_blocks, .convolve = convolve,        \
+    .gate = gate, .multiply_each = multiply_each, .rms_norm = rms_norm, .add_scaled = add_scaled
 
 INLINE float total(const float *chains) {
     float sum = 0;
@@ -25,7 +11,7 @@ INLINE float total(const float *chains) {
     return sum;
 }
 
-INLINE void quantize_group(const float *restrict x, const int group, const int bits, int8_t *restrict codes,
+INLINE void quantize_group(const float *restrict x, const int group, const int bits, bool fp4, int8_t *restrict codes,
                            group_summary *summary) {
     uint32_t largest = 0; // compared as bits, so that a NaN wins and reaches the output
     for (int i = 0; i < group; i++) {
@@ -44,23 +30,33 @@ INLINE void quantize_group(const float *restrict x, const int group, const int b
         UNROLL for (int j = 0; j < 8; j++) codes[i + code_place(j, bits)] = rounded[i + j];
     }
     float scale = bits_float(largest) / 127.0f;
-    *summary = (group_summary){scale, scale * (float)sum, sum};
+    *summary = fp4 ? (group_summary){scale / 2, 0, -FP4_OFFSET * sum} : (group_summary){scale, scale * (float)sum, 128 * sum};
 }
 
-static void quantize(const float *x, int cols, int bits, int group, uint8_t *row) {
+static void quantize(const float *x, const sluice_matrix *w, uint8_t *row) {
+    const int cols = w->cols, group = w->group, bits = w->bits;
+    const bool fp4 = is_fp4(w);
     group_summary *summary = (group_summary *)(row + cols);
     for (int at = 0; at < cols; at += group, summary++) {
-        if (bits == 4) quantize_group(x + at, group, 4, (int8_t *)row + at, summary);
-        else quantize_group(x + at, group, 8, (int8_t *)row + at, summary);
+        if (bits == 4 && group == 32) quantize_group(x + at, 32, 4, fp4, (int8_t *)row + at, summary);
+        else if (bits == 4) quantize_group(x + at, group, 4, fp4, (int8_t *)row + at, summary);
+        else quantize_group(x + at, group, 8, false, (int8_t *)row + at, summary);
     }
 }
 
-static void rotate(const float *restrict x, const float *cos, const float *sin, int dim, float *restrict out) {
-    int half = dim / 2;
-    for (int i = 0; i < half; i++) {
-        out[i] = x[i] * cos[i] - x[half + i] * sin[i];
-        out[half + i] = x[half + i] * cos[i] + x[i] * sin[i];
-    }
+// Pair i is x[i * step] and the value `apart` after it. The two loops stay apart, or GCC may fuse them into an
+// alternating multiply-add, which rounds differently.
+INLINE void turn(const float *restrict x, const float *cos, const float *sin, int pairs, const int step, int apart,
+                 float *restrict out) {
+    for (int i = 0; i < pairs; i++) out[i * step] = x[i * step] * cos[i] - x[i * step + apart] * sin[i];
+    for (int i = 0; i < pairs; i++) out[i * step + apart] = x[i * step + apart] * cos[i] + x[i * step] * sin[i];
+}
+
+static void rotate(const sluice_rotary *r, int position, const float *x, int dim, float *out) {
+    const size_t at = (size_t)(position - r->start) * r->pairs;
+    if (r->adjacent) turn(x, r->cos + at, r->sin + at, r->pairs, 2, 1, out);
+    else turn(x, r->cos + at, r->sin + at, r->pairs, 1, r->pairs, out);
+    memcpy(out + 2 * r->pairs, x + 2 * r->pairs, (dim - 2 * r->pairs) * sizeof(float));
 }
 
 // The nearest float16, ties to even; too large a value becomes the largest finite one.
@@ -82,8 +78,65 @@ static void store(const float *restrict x, int count, bool half, uint8_t *restri
     }
 }
 
-static void swiglu(const float *gate, const float *up, float *out, size_t count) {
-    for (size_t i = 0; i < count; i++) out[i] = gate[i] / (1.0f + exponential(-gate[i])) * up[i];
+// Scores a bundle of the indexer's block keys, [dim][SLUICE_KV_BLOCK].
+static void score_blocks(const float *queries, int heads, int dim, const float *keys, float *restrict scores) {
+    memset(scores, 0, SLUICE_KV_BLOCK * sizeof(float));
+    for (int head = 0; head < heads; head++, queries += dim) {
+        float dots[SLUICE_KV_BLOCK] = {0};
+        for (int i = 0; i < dim; i++) {
+            for (int b = 0; b < SLUICE_KV_BLOCK; b++) dots[b] = fmaf(queries[i], keys[i * SLUICE_KV_BLOCK + b], dots[b]);
+        }
+        for (int b = 0; b < SLUICE_KV_BLOCK; b++) scores[b] += either(dots[b] > 0, dots[b], 0);
+    }
+}
+
+INLINE void convolve_taps(const sluice_convolution *c, int first, int count, float *restrict by_tap, const int taps) {
+    const float *restrict kernel = c->kernel + (size_t)first * taps;
+    for (int i = 0; i < count; i++) {
+        for (int tap = 0; tap < taps; tap++) by_tap[tap * CHANNEL_TILE + i] = kernel[i * taps + tap];
+    }
+    for (int token = 0; token < c->tokens; token++) {
+        const float *in[taps];
+        for (int tap = 0; tap < taps; tap++) in[tap] = convolution_input(c, token - (taps - 1 - tap) * c->dilation) + first;
+        float *restrict out = c->out + (size_t)token * c->channels + first;
+        for (int i = 0; i < count; i++) {
+            float sum = 0;
+            for (int tap = 0; tap < taps; tap++) sum = fmaf(by_tap[tap * CHANNEL_TILE + i], in[tap][i], sum);
+            out[i] = evaluate(sum, SLUICE_SILU);
+        }
+    }
+}
+
+// Every published model has four taps, and only a constant number vectorises.
+static void convolve(const sluice_convolution *c, int first, int count, float *scratch) {
+    if (c->taps == 4) convolve_taps(c, first, count, scratch, 4);
+    else convolve_taps(c, first, count, scratch, c->taps);
+}
+
+INLINE void gate_by(const int function, const float *x, const float *up, float *restrict out, size_t count) {
+    if (up == NULL) {
+        for (size_t i = 0; i < count; i++) out[i] = evaluate(x[i], function);
+    } else {
+        for (size_t i = 0; i < count; i++) out[i] = evaluate(x[i], function) * up[i];
+    }
+}
+
+static void gate(sluice_gating gating, const float *x, const float *up, float *restrict out, size_t count) {
+    if (gating.limit > 0) {
+        for (size_t i = 0; i < count; i++) out[i] = clamped_swiglu(x[i], up[i], gating.limit, gating.slope);
+        return;
+    }
+    switch (gating.function) {
+    case SLUICE_SILU: gate_by(SLUICE_SILU, x, up, out, count); break;
+    case SLUICE_SIGMOID: gate_by(SLUICE_SIGMOID, x, up, out, count); break;
+    case SLUICE_GELU: gate_by(SLUICE_GELU, x, up, out, count); break;
+    case SLUICE_TANH: gate_by(SLUICE_TANH, x, up, out, count); break;
+    default: gate_by(SLUICE_SIGNED_ROOT, x, up, out, count);
+    }
+}
+
+static void multiply_each(const float *x, const float *y, float *restrict out, size_t count) {
+    for (size_t i = 0; i < count; i++) out[i] = x[i] * y[i];
 }
 
 static void rms_norm(const float *restrict x, const float *gain, float epsilon, float *restrict out, int cols) {
@@ -94,7 +147,11 @@ static void rms_norm(const float *restrict x, const float *gain, float epsilon, 
     }
     for (int lane = 0; at + lane < cols; lane++) chains[lane] += x[at + lane] * x[at + lane];
     float inverse = 1.0f / sqrtf(total(chains) / (float)cols + epsilon);
-    for (int i = 0; i < cols; i++) out[i] = x[i] * inverse * gain[i];
+    if (gain == NULL) {
+        for (int i = 0; i < cols; i++) out[i] = x[i] * inverse;
+    } else {
+        for (int i = 0; i < cols; i++) out[i] = x[i] * inverse * gain[i];
+    }
 }
 
 static void add_scaled(const float *x, const float *y, float factor, float *out, size_t count) {
@@ -110,19 +167,24 @@ static void add_scaled(const float *x, const float *y, float factor, float *out,
 // Floats compare as these integers do. The mapping is its own inverse.
 INLINE int32_t ordered(int32_t bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
 
-// Turns `length` scores into unnormalised weights, zeroes the rest up to `padded`, and returns 1 / their sum.
-static float soften(float *scores, int length, int padded, float scale) {
+// Turns the scores that a query sees into unnormalised weights, zeroes its others, and returns 1 / their sum.
+static float soften(const query_tile *tile, int query, float scale) {
+    const int begin = tile->begins[query], end = tile->ends[query];
+    const int padded = (int)round_up(tile_entries(tile), SLUICE_KV_BLOCK);
+    float *scores = tile->scores[query];
     int32_t top = INT32_MIN;
-    for (int i = 0; i < length; i++) {
+    for (int i = begin; i < end; i++) {
         int32_t rank = ordered((int32_t)float_bits(scores[i]));
         top = rank > top ? rank : top;
     }
     float largest = bits_float((uint32_t)ordered(top));
-    for (int i = 0; i < length; i++) scores[i] = exponential((scores[i] - largest) * scale);
-    for (int i = length; i < padded; i++) scores[i] = 0;
+    for (int i = 0; i < begin; i++) scores[i] = 0;
+    for (int i = begin; i < end; i++) scores[i] = exponential((scores[i] - largest) * scale);
+    for (int i = end; i < padded; i++) scores[i] = 0;
     float chains[SUM_LANES] = {0};
-    for (int at = 0; at < length; at += SUM_LANES) {
+    for (int at = 0; at < end; at += SUM_LANES) {
         for (int lane = 0; lane < SUM_LANES; lane++) chains[lane] += scores[at + lane];
     }
-    return 1.0f / total(chains);
+    const float *sink = tile->sinks[query];
+    return 1.0f / (total(chains) + (sink ? exponential(*sink - largest * scale) : 0));
 }

@@ -14,6 +14,7 @@ struct row_job {
     float factor;
     int terms;
     const sluice_matrix *w;
+    sluice_gating gating;
 };
 
 static size_t task_rows(const row_job *job) { return TASK_FLOATS / job->cols + 1; }
@@ -31,23 +32,59 @@ static void run_rows(sluice_machine m, row_job job) {
 }
 
 static void quantize_rows(const row_job *job, size_t first, size_t end) {
-    const sluice_matrix *w = job->w;
-    size_t stride = sluice_quantized_bytes(w->cols, w->group);
+    size_t stride = sluice_operand_bytes(*job->w);
     for (size_t r = first; r < end; r++) {
-        job->kernels->quantize(job->x + r * job->cols, w->cols, w->bits, w->group, (uint8_t *)job->out + r * stride);
+        job->kernels->quantize(job->x + r * job->cols, job->w, (uint8_t *)job->out + r * stride);
     }
 }
 
-void sluice_quantize(sluice_machine m, sluice_matrix w, const float *x, int tokens, uint8_t *rows) {
-    run_rows(m, (row_job){quantize_rows, tokens, w.cols, .x = x, .out = rows, .w = &w});
+void sluice_prepare(sluice_machine m, sluice_matrix w, const float *x, int tokens, uint8_t *rows) {
+    if (takes_floats(&w)) memcpy(rows, x, tokens * sluice_operand_bytes(w));
+    else run_rows(m, (row_job){quantize_rows, tokens, w.cols, .x = x, .out = rows, .w = &w});
 }
 
-static void swiglu_rows(const row_job *job, size_t first, size_t end) {
-    job->kernels->swiglu(job->x + first, job->y + first, (float *)job->out + first, end - first);
+static void gate_rows(const row_job *job, size_t first, size_t end) {
+    const float *up = job->y ? job->y + first : NULL;
+    job->kernels->gate(job->gating, job->x + first, up, (float *)job->out + first, end - first);
 }
 
-void sluice_swiglu(sluice_machine m, const float *gate, const float *up, float *out, size_t count) {
-    run_rows(m, (row_job){swiglu_rows, count, 1, .x = gate, .y = up, .out = out});
+void sluice_gate(sluice_machine m, sluice_gating gating, const float *gate, const float *up, float *out, size_t count) {
+    run_rows(m, (row_job){gate_rows, count, 1, .x = gate, .y = up, .out = out, .gating = gating});
+}
+
+static void add_vector_rows(const row_job *job, size_t first, size_t end) {
+    for (size_t at = first * job->cols; at < end * job->cols; at += job->cols) {
+        job->kernels->add_scaled(job->x + at, job->y, 1, (float *)job->out + at, job->cols);
+    }
+}
+
+void sluice_add_vector(sluice_machine m, const float *x, const float *vector, float *out, int rows, int cols) {
+    run_rows(m, (row_job){add_vector_rows, rows, cols, .x = x, .y = vector, .out = out});
+}
+
+static void scale_columns(const row_job *job, size_t first, size_t end) {
+    for (size_t at = first * job->cols; at < end * job->cols; at += job->cols) {
+        job->kernels->multiply_each(job->x + at, job->y, (float *)job->out + at, job->cols);
+    }
+}
+
+void sluice_scale_columns(sluice_machine m, const float *x, const float *vector, float *out, int rows, int cols) {
+    run_rows(m, (row_job){scale_columns, rows, cols, .x = x, .y = vector, .out = out});
+}
+
+static void scale_rows(const row_job *job, size_t first, size_t end) {
+    float *out = job->out;
+    if (job->cols == 1) {
+        job->kernels->multiply_each(job->x + first, job->y + first, out + first, end - first);
+        return;
+    }
+    for (size_t r = first; r < end; r++) {
+        job->kernels->add_scaled(NULL, job->x + r * job->cols, job->y[r], out + r * job->cols, job->cols);
+    }
+}
+
+void sluice_scale_rows(sluice_machine m, const float *x, const float *factors, float *out, size_t rows, int cols) {
+    run_rows(m, (row_job){scale_rows, rows, cols, .x = x, .y = factors, .out = out});
 }
 
 static void norm_rows(const row_job *job, size_t first, size_t end) {
@@ -74,7 +111,7 @@ static void sum_rows(const row_job *job, size_t first, size_t end) {
     for (size_t r = first; r < end; r++) {
         float *out = (float *)job->out + r * job->cols;
         for (size_t term = r * job->terms, j = 0; j < (size_t)job->terms; term++, j++) {
-            job->kernels->add_scaled(j ? out : NULL, job->x + term * job->cols, job->y[term], out, job->cols);
+            job->kernels->add_scaled(j ? out : NULL, job->x + term * job->cols, job->y ? job->y[term] : 1, out, job->cols);
         }
     }
 }

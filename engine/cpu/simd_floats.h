@@ -1,4 +1,4 @@
-// Float products: unquantized weights, and both halves of attention. See simd.h.
+// Float products: unquantized and mxfp8 weights. See simd.h.
 
 enum {
     WIDE = 4,        // vectors across a tile that has few rows, so that enough sums are in flight
@@ -35,12 +35,32 @@ INLINE void float_tokens(const sluice_product *p, int row, const vf *panel, int 
     store_sums(sums, p->out + token, row, tokens, VECTORS);
 }
 
-static void float_tile(const sluice_product *p, int row, vf *panel) {
+static void fill_fp8_panel(const sluice_matrix *w, int row, vf *panel) {
+    vf *scales = panel + w->cols * VECTORS;
+    transpose_byte_scales(w, row, scales);
     for (int v = 0; v < VECTORS; v++) {
-        const uint8_t *rows = p->w.weights + (row + v * LANES) * row_bytes(&p->w);
-        prefetch(rows, LANES * row_bytes(&p->w));
-        transpose_floats(rows, p->w.cols, p->w.dtype, panel + v, VECTORS);
+        const uint8_t *rows = w->weights + (size_t)(row + v * LANES) * w->cols;
+        for (int at = 0; at < w->cols; at += 16) {
+            const vf scale = scales[at / 32 * VECTORS + v] * splat(256);
+            vu words[4];
+            prefetch(rows + TILE * w->cols + at * LANES, 16 * LANES);
+            load_columns(rows + at, w->cols, words);
+            UNROLL for (int i = 0; i < 16; i++) panel[(at + i) * VECTORS + v] = small_e4m3(words[i / 4], i % 4) * scale;
+        }
     }
+}
+
+static void fill_plain_panel(const sluice_matrix *w, int row, vf *panel) {
+    for (int v = 0; v < VECTORS; v++) {
+        const uint8_t *rows = w->weights + (row + v * LANES) * row_bytes(w);
+        prefetch(rows, LANES * row_bytes(w));
+        transpose_floats(rows, row_bytes(w), w->cols, w->dtype, panel + v, VECTORS);
+    }
+}
+
+static void float_tile(const sluice_product *p, int row, vf *panel) {
+    if (p->w.bits) fill_fp8_panel(&p->w, row, panel);
+    else fill_plain_panel(&p->w, row, panel);
     int token = 0;
     for (; token + SLUICE_QUERIES <= p->tokens; token += SLUICE_QUERIES) {
         float_tokens(p, row, panel, token, SLUICE_QUERIES);
@@ -48,55 +68,25 @@ static void float_tile(const sluice_product *p, int row, vf *panel) {
     for (; token < p->tokens; token++) float_tokens(p, row, panel, token, 1);
 }
 
-// Adds positions [first, last) of one page, weighted, to output dimensions that start at `dim`.
-INLINE void mix_values(const sluice_attention *a, const query_tile *tile, int first, int last, int dim, const int rows,
-                       const int vectors, const bool half) {
-    const size_t size = half ? 2 : 4;
-    vf sums[SLUICE_QUERIES][WIDE];
-    UNROLL for (int t = 0; t < rows; t++) {
-        UNROLL for (int v = 0; v < vectors; v++) sums[t][v] = load_floats(tile->out[t] + dim + v * LANES);
+// Four scalar sums at once, which take no longer than one. Rows from `last` on repeat the one before.
+INLINE void four_rows(const sluice_product *p, int row, int last, int token, const int dtype) {
+    const float *x = (const float *)p->in[token];
+    const uint8_t *rows[4];
+    float sums[4] = {0};
+    UNROLL for (int r = 0; r < 4; r++) rows[r] = p->w.weights + min_int(row + r, last - 1) * row_bytes(&p->w);
+    for (int i = 0; i < p->w.cols; i++) {
+        UNROLL for (int r = 0; r < 4; r++) sums[r] = fmaf(x[i], element(rows[r], i, dtype), sums[r]);
     }
-    accumulate(sums, (const float *const *)tile->scores, first, value_at(a, tile->kv_head, first) + dim * size,
-               a->dim * size, last - first, rows, vectors, half);
-    store_sums(sums, tile->out, dim, rows, vectors);
+    UNROLL for (int r = 0; r < 4; r++) p->out[token][min_int(row + r, last - 1)] = sums[r];
 }
 
-INLINE void attend_rows(const sluice_attention *a, const query_tile *tile, const int rows, const bool half) {
-    const int vectors = rows <= 2 || LANES != 8 ? WIDE : 2; // AVX2 has only 16 registers
-    const int length = tile->lengths[rows - 1], padded = (int)round_up(length, SLUICE_KV_BLOCK);
-    for (int position = 0; position < length; position += vectors * LANES) {
-        vf sums[SLUICE_QUERIES][WIDE] = {{{0}}};
-        accumulate(sums, tile->q, 0, key_at(a, tile->kv_head, position), SLUICE_KV_BLOCK * (half ? 2 : 4), a->dim, rows,
-                   vectors, half);
-        store_sums(sums, tile->scores, position, rows, vectors);
-    }
-    // A position that a query must not see gets the weight zero, which leaves its sums as they are.
-    float inverses[SLUICE_QUERIES];
-    for (int t = 0; t < rows; t++) {
-        inverses[t] = soften(tile->scores[t], tile->lengths[t], padded, a->scale);
-        memset(tile->out[t], 0, a->dim * sizeof(float));
-    }
-    for (int first = 0; first < length; first += SLUICE_KV_BLOCK) {
-        int last = min_int(first + SLUICE_KV_BLOCK, length), dim = 0;
-        for (; dim + vectors * LANES <= a->dim; dim += vectors * LANES) {
-            mix_values(a, tile, first, last, dim, rows, vectors, half);
+// Unquantized weights with too few rows for a tile, such as a shared expert's gate.
+static void few_float_rows(const sluice_product *p, int first, int last) {
+    for (int row = first; row < last; row += 4) {
+        for (int token = 0; token < p->tokens; token++) {
+            if (p->w.dtype == SLUICE_F32) four_rows(p, row, last, token, SLUICE_F32);
+            else if (p->w.dtype == SLUICE_BF16) four_rows(p, row, last, token, SLUICE_BF16);
+            else four_rows(p, row, last, token, SLUICE_F16);
         }
-        for (; dim < a->dim; dim += LANES) mix_values(a, tile, first, last, dim, rows, 1, half);
     }
-    for (int t = 0; t < rows; t++) add_scaled(NULL, tile->out[t], inverses[t], tile->out[t], a->dim);
-}
-
-INLINE void attend_typed(const sluice_attention *a, const query_tile *tile, const bool half) {
-    switch (tile->count) {
-    case 1: attend_rows(a, tile, 1, half); break;
-    case 2: attend_rows(a, tile, 2, half); break;
-    case 3: attend_rows(a, tile, 3, half); break;
-    default: attend_rows(a, tile, SLUICE_QUERIES, half);
-    }
-}
-
-static void attend(const sluice_attention *a, const query_tile *tile) {
-    if (a->dim % LANES) sluice_plain.attend(a, tile);
-    else if (a->half) attend_typed(a, tile, true);
-    else attend_typed(a, tile, false);
 }

@@ -18,7 +18,7 @@ INLINE vu whole_bytes(vu codes) { return codes ^ (uint32_t)BYTE_OFFSET * 0x01010
 
 // Adds one group's share to a row's sum, given the integer dot product of its codes.
 INLINE vf add_group(vf sum, vi dot, vf scale, vf bias, const group_summary *x, const bool wide) {
-    if (wide && BYTE_OFFSET != 0) dot += BYTE_OFFSET * x->code_sum;
+    if (wide && BYTE_OFFSET != 0) dot += x->correction;
     sum = fused(__builtin_convertvector(dot, vf), scale * splat(x->scale), sum);
     return fused(bias, splat(x->sum), sum);
 }
@@ -146,8 +146,8 @@ static void quantized_tile(const sluice_product *p, int row, uint8_t *scratch) {
     prefetch(w->scales + (row + TILE) * stride, TILE * stride);
     prefetch(w->biases + (row + TILE) * stride, TILE * stride);
     for (int v = 0; v < VECTORS; v++) {
-        transpose_floats(w->scales + (row + v * LANES) * stride, groups, w->dtype, f.scales + v, VECTORS);
-        transpose_floats(w->biases + (row + v * LANES) * stride, groups, w->dtype, f.biases + v, VECTORS);
+        transpose_floats(w->scales + (row + v * LANES) * stride, stride, groups, w->dtype, f.scales + v, VECTORS);
+        transpose_floats(w->biases + (row + v * LANES) * stride, stride, groups, w->dtype, f.biases + v, VECTORS);
     }
     if (p->tokens > FEW_TOKENS || (w->bits != 4 && w->bits != 8)) {
         if (w->bits > 4) panel_product(p, row, f, (vu *)(f.biases + room), true);
