@@ -1,4 +1,5 @@
-// Package selfcheck shows that a backend gives right answers on this machine, with a tiny generated model.
+// Package selfcheck shows that a backend gives right answers on this machine, with a tiny generated model and
+// with each kernel that is compiled on it.
 package selfcheck
 
 import (
@@ -23,8 +24,16 @@ const (
 	tolerance = 0.15
 )
 
-// Run compares a backend with a trusted one when every expert is resident, and with itself when they are streamed.
+// Run compares a backend with a trusted one.
 func Run(ctx context.Context, checked, trusted tensor.Opener) error {
+	if err := compareKernels(checked, trusted); err != nil {
+		return err
+	}
+	return compareModels(ctx, checked, trusted)
+}
+
+// compareModels checks a model when every expert is resident, and against itself when they are streamed.
+func compareModels(ctx context.Context, checked, trusted tensor.Opener) error {
 	folder, err := os.MkdirTemp("", "sluice-self-check-")
 	if err != nil {
 		return err
