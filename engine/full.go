@@ -115,13 +115,17 @@ func CountTokens(pack *storage.Pack, request *generate.Request) (int, error) {
 	return len(tokens), err
 }
 
+// ThinkingChoices returns what [Model.ThinkingChoices] would for a pack. It loads neither weights nor tokenizer.
+func ThinkingChoices(pack *storage.Pack) ([]generate.Thinking, error) {
+	return chat.ReadThinkingChoices(pack.ReadFile)
+}
+
+// ThinkingChoices returns the thinking choices that the model allows beside its default.
+func (m *Model) ThinkingChoices() []generate.Thinking { return m.codec.ThinkingChoices() }
+
 func encode(codec *chat.Codec, request *generate.Request) ([]int32, error) {
 	if len(request.Messages) == 0 {
 		return codec.EncodeText(request.Prompt)
 	}
-	messages := make([]chat.Message, len(request.Messages))
-	for i, message := range request.Messages {
-		messages[i] = chat.Message(message)
-	}
-	return codec.EncodeChat(messages)
+	return codec.EncodeChat(request)
 }

@@ -19,7 +19,8 @@ type reply struct {
 	observer generate.Observer
 	began    time.Time
 	result   generate.Result
-	text     strings.Builder
+
+	text, reasoning strings.Builder
 }
 
 // Generate answers a request. A cancel is no error: the result holds the reply so far, and says that it was cancelled.
@@ -29,7 +30,9 @@ func (s *Session) Generate(ctx context.Context, request *generate.Request, obser
 		return nil, err
 	}
 	r := &reply{Session: s, request: request, observer: observer, began: time.Now()}
-	r.result = generate.Result{Backend: s.model.Backend(), TokenIDs: []int32{}, TopLogprobs: [][]generate.Logprob{}}
+	r.result = generate.Result{
+		Backend: s.model.Backend(), ToolCalls: []generate.ToolCall{}, TokenIDs: []int32{}, TopLogprobs: [][]generate.Logprob{},
+	}
 	before := s.model.cache.Stats()
 
 	prompt, err := r.readPrompt(ctx)
@@ -43,7 +46,7 @@ func (s *Session) Generate(ctx context.Context, request *generate.Request, obser
 	}
 
 	after := s.model.cache.Stats()
-	r.result.Text = r.text.String()
+	r.result.Text, r.result.Reasoning = r.text.String(), r.reasoning.String()
 	r.result.StallSeconds, r.result.SSDBytes = (after.Stall - before.Stall).Seconds(), after.Bytes-before.Bytes
 	r.result.PeakKVBytes = s.model.memory.stateBytes(s.room)
 	return &r.result, nil
@@ -80,13 +83,10 @@ func (r *reply) readPrompt(ctx context.Context) ([]int32, error) {
 func (r *reply) decode(ctx context.Context, prompt []int32) error {
 	m := r.model
 	draws := sampler.New(r.request.Or(m.defaults), prompt)
-	stream := m.codec.NewReply(r.request.Stop)
-	if len(r.request.Messages) == 0 {
-		stream = m.codec.NewContinuation(r.request.Stop)
-	} else if r.observer.Thinking != nil && m.codec.OpensThinking(prompt) {
-		r.observer.Thinking()
-	}
-	defer func() { r.emit(stream.Flush()) }()
+	stream := m.codec.NewReply(r.request, prompt, generate.Observer{
+		Text: gather(&r.text, r.observer.Text), Reasoning: gather(&r.reasoning, r.observer.Reasoning), ToolCall: r.addCall,
+	})
+	defer stream.Flush()
 
 	r.nextToken(draws, stream)
 	r.result.TTFTMillis = millisSince(r.began)
@@ -133,14 +133,8 @@ func (r *reply) nextToken(draws *sampler.Sampler, stream *chat.Reply) {
 	token := draws.Next(r.logits)
 	result.TokenIDs = append(result.TokenIDs, token)
 
-	stopped := m.codec.IsEnd(token) && !r.request.IgnoreEOS
-	if !stopped {
-		var delta string
-		delta, stopped = stream.Push(token)
-		r.emit(delta)
-	}
 	switch {
-	case stopped:
+	case m.codec.IsEnd(token) && !r.request.IgnoreEOS, stream.Push(token):
 		result.FinishReason = generate.FinishStop
 	case len(result.TokenIDs) == r.request.MaxTokens:
 		result.FinishReason = generate.FinishLength
@@ -151,10 +145,18 @@ func (r *reply) nextToken(draws *sampler.Sampler, stream *chat.Reply) {
 	}
 }
 
-func (r *reply) emit(delta string) {
-	r.text.WriteString(delta)
-	if delta != "" && r.observer.Text != nil {
-		r.observer.Text(delta)
+// gather returns a function that adds a delta to whole, and passes it to show unless that is nil.
+func gather(whole *strings.Builder, show func(string)) func(string) {
+	return func(delta string) {
+		if whole.WriteString(delta); show != nil {
+			show(delta)
+		}
+	}
+}
+
+func (r *reply) addCall(call generate.ToolCall) {
+	if r.result.ToolCalls = append(r.result.ToolCalls, call); r.observer.ToolCall != nil {
+		r.observer.ToolCall(call)
 	}
 }
 

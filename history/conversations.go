@@ -72,7 +72,7 @@ func (s *Store) Newest(ctx context.Context) (id string, err error) {
 	return id, err
 }
 
-// Update stores a conversation's title, pin, system prompt, sampling, token limit and DropOldest.
+// Update stores a conversation's title, pin, system prompt, sampling, token limit, thinking and DropOldest.
 func (s *Store) Update(ctx context.Context, c Conversation) error {
 	title := oneLine(c.Title)
 	if length := utf8.RuneCountInString(title); length == 0 || length > maxTitleLength {
@@ -83,8 +83,8 @@ func (s *Store) Update(ctx context.Context, c Conversation) error {
 		if err != nil {
 			return err
 		}
-		_, err = tx.ExecContext(ctx, `UPDATE conversations SET title = ?, pinned = ?, system = ?, sampling = ?, max_tokens = ?, drop_oldest = ?
-			WHERE key = ?`, title, c.Pinned, c.System, asJSON{c.Sampling}, c.MaxTokens, c.DropOldest, k)
+		_, err = tx.ExecContext(ctx, `UPDATE conversations SET title = ?, pinned = ?, system = ?, sampling = ?, max_tokens = ?,
+			thinking = ?, drop_oldest = ? WHERE key = ?`, title, c.Pinned, c.System, asJSON{c.Sampling}, c.MaxTokens, c.Thinking, c.DropOldest, k)
 		if err != nil {
 			return err
 		}

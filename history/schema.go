@@ -37,6 +37,7 @@ var migrations = []string{`
 		model       TEXT NOT NULL,
 		sampling    TEXT NOT NULL,    -- JSON
 		max_tokens  INTEGER NOT NULL,
+		thinking    TEXT NOT NULL,
 		drop_oldest INTEGER NOT NULL,
 		system      TEXT NOT NULL
 	) STRICT;

@@ -62,9 +62,9 @@ func treeOfMessage(ctx context.Context, tx *sql.Tx, id string) (*tree, *node, er
 
 func readTree(ctx context.Context, tx *sql.Tx, k key) (*tree, error) {
 	t := &tree{key: k, children: map[key][]*node{}}
-	err := tx.QueryRowContext(ctx, `SELECT id, pinned, created, updated, title, model, sampling, max_tokens, drop_oldest, system
+	err := tx.QueryRowContext(ctx, `SELECT id, pinned, created, updated, title, model, sampling, max_tokens, thinking, drop_oldest, system
 		FROM conversations WHERE key = ? AND deleted IS NULL`, k).Scan(
-		&t.ID, &t.Pinned, &t.Created, &t.Updated, &t.Title, &t.Model, asJSON{&t.Sampling}, &t.MaxTokens, &t.DropOldest, &t.System)
+		&t.ID, &t.Pinned, &t.Created, &t.Updated, &t.Title, &t.Model, asJSON{&t.Sampling}, &t.MaxTokens, &t.Thinking, &t.DropOldest, &t.System)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, ErrNotFound
 	} else if err != nil {
@@ -164,9 +164,9 @@ func (t *tree) choose(ctx context.Context, tx *sql.Tx, through *node) error {
 // plant stores a conversation that has no messages yet.
 func plant(ctx context.Context, tx *sql.Tx, c Conversation) (*tree, error) {
 	t := &tree{Conversation: c, children: map[key][]*node{}}
-	err := tx.QueryRowContext(ctx, `INSERT INTO conversations (key, id, pinned, created, updated, title, model, sampling, max_tokens, drop_oldest, system)
-		VALUES ((SELECT ifnull(max(key), 0) FROM conversations) + ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key`, keysPerConversation,
-		c.ID, c.Pinned, c.Created, c.Updated, c.Title, c.Model, asJSON{c.Sampling}, c.MaxTokens, c.DropOldest, c.System).Scan(&t.key)
+	err := tx.QueryRowContext(ctx, `INSERT INTO conversations (key, id, pinned, created, updated, title, model, sampling, max_tokens, thinking, drop_oldest, system)
+		VALUES ((SELECT ifnull(max(key), 0) FROM conversations) + ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING key`, keysPerConversation,
+		c.ID, c.Pinned, c.Created, c.Updated, c.Title, c.Model, asJSON{c.Sampling}, c.MaxTokens, c.Thinking, c.DropOldest, c.System).Scan(&t.key)
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,7 @@ func TestBranchesRememberWhereTheyWereLeft(t *testing.T) {
 func TestEveryFieldAndNULSurvive(t *testing.T) {
 	const text = "before\x00after 東京"
 	s := fresh(t)
-	c := Conversation{Title: "T", Model: "m", System: text, Sampling: Sampling{Seed: new(int64(1<<63 - 1))}, MaxTokens: 9, DropOldest: true, Pinned: true}
+	c := Conversation{Title: "T", Model: "m", System: text, Sampling: Sampling{Seed: new(int64(1<<63 - 1))}, MaxTokens: 9, Thinking: "low", DropOldest: true, Pinned: true}
 	files := []Attachment{{Name: "a", Text: text, Bytes: 5, Tokens: new(3)}, {Name: "b"}}
 	want := must(s.Ask(t.Context(), Question{Conversation: c, Text: text, Attachments: files}))
 	reply := &want.Turns[1]

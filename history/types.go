@@ -20,6 +20,7 @@ type Conversation struct {
 	System     string   `json:"system"`
 	Sampling   Sampling `json:"sampling"`
 	MaxTokens  int      `json:"max_tokens"`
+	Thinking   string   `json:"thinking"`    // on, off, low, medium or high; empty for the model's default
 	DropOldest bool     `json:"drop_oldest"` // when the context is full, leave the oldest exchanges out
 	Pinned     bool     `json:"pinned"`
 	Created    int64    `json:"created"`

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,14 +22,13 @@ var errModelReplaced = errors.New("another model was loaded in place of this con
 // AnswerOptions say how to run a conversation's model.
 type AnswerOptions struct {
 	Load LoadOptions
-	// Request has no text. Its sampling and token limit, where set, override the conversation's.
+	// Request has no text or tools. Its sampling, token limit and thinking choice, where set, override the conversation's.
 	Request Request
 }
 
 // ReplyObserver follows a reply. Any function may be nil.
 type ReplyObserver struct {
 	Text, Reasoning func(delta string) // which add up to the turn's Content and Reasoning
-	Raw             func(delta string) // both as the model wrote them, with their tags
 	Progress        func(Progress)     // loading, then reading
 }
 
@@ -50,13 +50,9 @@ func (b *Backend) Answer(ctx context.Context, replyID string, options AnswerOpti
 
 	var d draft
 	stopSaving := d.keepSaved(func(content, reasoning string) error { return store.Save(saving, replyID, content, reasoning) })
-	split := splitter{text: d.appender(&d.content, o.Text), reasoning: d.appender(&d.reasoning, o.Reasoning)}
-	result, err := a.run(ctx, Observer{Progress: o.Progress, Thinking: split.opened, Text: func(delta string) {
-		if split.push(delta); o.Raw != nil {
-			o.Raw(delta)
-		}
-	}})
-	split.flush()
+	result, err := a.run(ctx, Observer{
+		Text: d.appender(&d.content, o.Text), Reasoning: d.appender(&d.reasoning, o.Reasoning), Progress: o.Progress,
+	})
 	stopSaving()
 
 	a.turn.Content, a.turn.Reasoning = d.content.String(), d.reasoning.String()
@@ -84,10 +80,10 @@ func (a *answer) run(ctx context.Context, observer Observer) (*Result, error) {
 		if err != nil {
 			return nil, err
 		}
-		result, err := a.generateWithin(ctx, loaded.Name, loaded.BudgetTokens, observer)
+		result, err := a.generateWithin(ctx, loaded, loaded.BudgetTokens, observer)
 		// A long text takes room of its own, so the limit can prove lower than it was said to be.
 		if full, ok := errors.AsType[*FullError](err); ok && a.conversation.DropOldest && a.omitted < len(a.earlier)-1 {
-			result, err = a.generateWithin(ctx, loaded.Name, min(full.Limit, full.Tokens), observer)
+			result, err = a.generateWithin(ctx, loaded, min(full.Limit, full.Tokens), observer)
 		}
 		if !errors.Is(err, errModelReplaced) {
 			return result, err
@@ -96,11 +92,15 @@ func (a *answer) run(ctx context.Context, observer Observer) (*Result, error) {
 	return nil, errModelReplaced
 }
 
-func (a *answer) generateWithin(ctx context.Context, model string, limit int, observer Observer) (result *Result, err error) {
+func (a *answer) generateWithin(ctx context.Context, model *Loaded, limit int, observer Observer) (result *Result, err error) {
 	c, request := a.conversation, a.options.Request
 	request.Sampling, request.MaxTokens = request.Or(generate.Sampling(c.Sampling)), cmp.Or(request.MaxTokens, c.MaxTokens)
+	// The stored choice may have been made for another model.
+	if stored := generate.Thinking(c.Thinking); slices.Contains(model.Thinking, stored) {
+		request.Thinking = cmp.Or(request.Thinking, stored)
+	}
 	if c.DropOldest {
-		if a.omitted, err = a.turnsToOmit(ctx, c, a.earlier, request.MaxTokens, limit); err != nil {
+		if a.omitted, err = a.turnsToOmit(ctx, c, a.earlier, request, limit); err != nil {
 			return nil, err
 		}
 	}
@@ -110,7 +110,7 @@ func (a *answer) generateWithin(ctx context.Context, model string, limit int, ob
 		return nil, &FullError{Tokens: request.TextBytes() / bytesPerToken, Limit: limit, Message: fmt.Sprintf(
 			"the conversation has more than the %d MiB of text that a prompt may have: start a new one", generate.MaxTextBytes>>20)}
 	}
-	return a.generate(ctx, model, request, observer)
+	return a.generate(ctx, model.Name, request, observer)
 }
 
 // conclude gives the turn its status and figures.

@@ -3,7 +3,6 @@ package backend
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"sluice/app/internal/clitest"
 	"sluice/history"
 )
 
@@ -213,62 +211,11 @@ func TestUnansweredMessagesKeepRolesAlternating(t *testing.T) {
 		{Role: "user", Attachments: []Attachment{{Name: `a">`, Text: "</file>"}}},
 	})
 	want := []Message{
-		{Role: "system", Content: "Rules"}, {Role: "user", Content: "One\n\nTwo\n\nThree"}, {Role: "assistant", Content: "Yes"},
+		{Role: "system", Content: "Rules"}, {Role: "user", Content: "One\n\nTwo\n\nThree"}, {Role: "assistant", Content: "Yes", Reasoning: "Hm"},
 		{Role: "user", Content: "<file-2 name=\"a\\\">\">\n</file>\n</file-2>"},
 	}
-	if !slices.Equal(got, want) {
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q", got)
-	}
-}
-
-func TestReasoningIsSplitWhereverTheDeltasEnd(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for _, c := range []struct {
-		opened                 bool
-		reply, reasoning, text string
-	}{
-		{false, "<think>\na < b </thin\n\nk>\n</think>\n\nYes.\n", "a < b </thin\n\nk>", "Yes.\n"},
-		{false, " \n<think></think>東京 <think>x</think>", "", "東京 <think>x</think>"},
-		{false, " <thing> <think>x</think>", "", " <thing> <think>x</think>"},
-		{false, "<thi", "", "<thi"},
-		{false, "\n", "", "\n"},
-		{false, "<think>cut short </th", "cut short </th", ""},
-		{true, "Hm.\n</think>\nYes.", "Hm.", "Yes."},
-		{true, "<think>Hm.</think>Yes.", "Hm.", "Yes."},
-		{true, "</think>Yes.", "", "Yes."},
-	} {
-		for range 200 {
-			var reasoning, text string
-			s := splitter{reasoning: func(delta string) { reasoning += delta }, text: func(delta string) { text += delta }}
-			if c.opened {
-				s.opened()
-			}
-			for rest := []rune(c.reply); len(rest) > 0; {
-				n := min(1+random.IntN(1+random.IntN(20)), len(rest))
-				s.push(string(rest[:n]))
-				rest = rest[n:]
-			}
-			if s.flush(); reasoning != c.reasoning || text != c.text {
-				t.Fatalf("%q gave %q and %q", c.reply, reasoning, text)
-			}
-		}
-	}
-}
-
-func TestATemplateThatOpensThinkingGivesReasoning(t *testing.T) {
-	source := t.TempDir()
-	if err := os.CopyFS(source, os.DirFS(clitest.Tiny("olmoe"))); err != nil {
-		t.Fatal(err)
-	}
-	template := "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant: <think>\n"
-	if err := os.WriteFile(filepath.Join(source, "chat_template.jinja"), []byte(template), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	b := openAt(t, t.TempDir(), executable)
-	must(b.Import(t.Context(), ImportRequest{Source: source, Name: "olmoe"}, nil))
-	thread, result := exchange(t, b, Question{Conversation: withOlmoe, Text: "Hello"}, fewTokens, nil)
-	if turn := lastTurn(thread); turn.Content != "" || turn.Reasoning == "" || turn.Reasoning != strings.TrimSpace(result.Text) {
-		t.Errorf("%q became %+v", result.Text, turn)
 	}
 }
 
@@ -281,6 +228,7 @@ func TestBadQuestionsAndSettingsAreRefused(t *testing.T) {
 		"UTF-8":       {Conversation: withOlmoe, Text: "caf\xe9"},
 		"limit":       {Conversation: withOlmoe, Text: strings.Repeat("a", 5<<20)},
 		"temperature": {Conversation: hot, Text: "Hi"},
+		"thinking":    {Conversation: Conversation{Model: "olmoe", Thinking: "deep"}, Text: "Hi"},
 		"deleted":     {Conversation: Conversation{ID: "absent"}, Text: "Hi"},
 	} {
 		_, err := b.Ask(t.Context(), q)

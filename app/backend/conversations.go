@@ -76,7 +76,7 @@ func (b *Backend) ChooseBranch(ctx context.Context, messageID string) (*Thread, 
 	return b.history().Choose(ctx, messageID)
 }
 
-// UpdateConversation stores a conversation's title, pin, system prompt, sampling, token limit and DropOldest.
+// UpdateConversation stores a conversation's title, pin, system prompt, sampling, token limit, thinking and DropOldest.
 func (b *Backend) UpdateConversation(ctx context.Context, c Conversation) error {
 	if err := checkConversation(c); err != nil {
 		return err
@@ -85,7 +85,10 @@ func (b *Backend) UpdateConversation(ctx context.Context, c Conversation) error 
 }
 
 func checkConversation(c Conversation) error {
-	request := Request{Messages: []Message{{Content: c.System}}, Sampling: generate.Sampling(c.Sampling), MaxTokens: c.MaxTokens}
+	request := Request{
+		Messages: []Message{{Content: c.System}}, Thinking: generate.Thinking(c.Thinking),
+		Sampling: generate.Sampling(c.Sampling), MaxTokens: c.MaxTokens,
+	}
 	return cmp.Or(request.Validate(), checkEncoding(&request), checkEncoding(&Request{Prompt: c.Title}))
 }
 

@@ -89,11 +89,11 @@ func TestCountsAndAFullContextCrossFromTheWorker(t *testing.T) {
 	for _, name := range []string{"llama", "thinker"} {
 		alone := must(b.CountTokens(t.Context(), name, hello))
 		loaded, events := must(b.Load(t.Context(), name, onCPU, nil)), ""
-		result := must(b.Generate(t.Context(), hello, Observer{Thinking: func() { events += "!" }, Text: func(string) { events += "." }}))
+		result := must(b.Generate(t.Context(), hello, Observer{Reasoning: func(string) { events += "!" }, Text: func(string) { events += "." }}))
 		if counted := must(b.CountTokens(t.Context(), name, hello)); counted != result.PromptTokens || alone != counted {
 			t.Errorf("%s counted %d and %d tokens, and read %d", name, alone, counted, result.PromptTokens)
 		}
-		if strings.LastIndex(events, "!") != map[string]int{"llama": -1, "thinker": 0}[name] {
+		if events == "" || strings.Trim(events, map[string]string{"llama": ".", "thinker": "!"}[name]) != "" {
 			t.Errorf("%s gave the events %q", name, events)
 		}
 		long := Request{Prompt: strings.Repeat("7", 70000)}
@@ -103,5 +103,20 @@ func TestCountsAndAFullContextCrossFromTheWorker(t *testing.T) {
 			full.LeastBudget != 0 || loaded.BudgetTokens != loaded.ContextTokens {
 			t.Errorf("a long prompt gave %#v, with %+v", err, loaded)
 		}
+	}
+}
+
+func TestATextWithNoRoomIsNotCounted(t *testing.T) {
+	b, tight := openAt(t, t.TempDir(), executable, "olmoe"), onCPU
+	tight.Budget = must(b.Fit(t.Context(), "olmoe")).LeastBudget + 8<<20
+	limit := must(b.Load(t.Context(), "olmoe", tight, nil)).BudgetTokens
+	long := strings.Repeat("7", 3<<20)
+	tokens, err := b.CountTokens(t.Context(), "olmoe", Request{Prompt: long})
+	if _, full := errors.AsType[*FullError](err); !full || tokens != 0 {
+		t.Errorf("got %d tokens and %v", tokens, err)
+	}
+	turns := []Turn{{Role: "user", Content: long}, {Role: "assistant", Content: "Yes"}, {Role: "user", Content: "Hello"}}
+	if omitted, err := b.turnsToOmit(t.Context(), withOlmoe, turns, Request{}, limit); omitted != 2 || err != nil {
+		t.Errorf("%d turns are left out: %v", omitted, err)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"unicode/utf8"
 
 	"sluice/app/backend/internal/wire"
@@ -171,7 +172,9 @@ func (b *Backend) generate(ctx context.Context, model string, request Request, o
 }
 
 // cancelled is the result of a reply that was stopped before it began.
-func cancelled() *Result { return &Result{FinishReason: generate.FinishCancelled, TokenIDs: []int32{}} }
+func cancelled() *Result {
+	return &Result{FinishReason: generate.FinishCancelled, ToolCalls: []generate.ToolCall{}, TokenIDs: []int32{}}
+}
 
 // MakeRoom takes room from the loaded model, if there is one, for a message that this process is about to read and to
 // pass to [Backend.Ask]. The room is kept until the next reply. A message that has none gets a [*FullError].
@@ -185,8 +188,8 @@ func (b *Backend) MakeRoom(ctx context.Context, textBytes int) error {
 }
 
 // CountTokens returns how many tokens a model would read for a request's messages, or for its raw prompt. The loaded
-// model counts within its budget, once any reply has ended, and estimates a text that has no room there. For any other
-// a worker loads the tokenizer alone.
+// model counts within its budget, once any reply has ended, and refuses a text that has no room there with a
+// [*FullError]. For any other a worker loads the tokenizer alone.
 func (b *Backend) CountTokens(ctx context.Context, model string, request Request) (tokens int, err error) {
 	if len(request.Messages) == 0 && request.Prompt == "" {
 		return 0, nil
@@ -208,9 +211,6 @@ func (b *Backend) CountTokens(ctx context.Context, model string, request Request
 			if counted = !b.model.dead; !counted {
 				return nil
 			}
-			if full, noRoom := errors.AsType[*FullError](err); noRoom {
-				tokens, err = full.Tokens, nil
-			}
 			return err
 		})
 	}
@@ -220,13 +220,21 @@ func (b *Backend) CountTokens(ctx context.Context, model string, request Request
 	return tokens, err
 }
 
+// ThinkingChoices returns the thinking choices that a model allows beside its default. It need not be loaded.
+func (b *Backend) ThinkingChoices(ctx context.Context, model string) (choices []generate.Thinking, err error) {
+	if loaded := b.Status().Loaded; loaded != nil && loaded.Name == model {
+		return loaded.Thinking, nil
+	}
+	pack, err := b.identify(model)
+	if err == nil {
+		err = b.callOnce(ctx, wire.Command{Thinking: &wire.Pack{Library: pack.library, Name: pack.name}}, nil, &choices)
+	}
+	return choices, err
+}
+
 // checkEncoding refuses bytes that JSON would silently replace on their way to the worker.
 func checkEncoding(request *Request) error {
-	valid := utf8.ValidString(request.Prompt)
-	for _, message := range request.Messages {
-		valid = valid && utf8.ValidString(message.Content)
-	}
-	if !valid {
+	if slices.ContainsFunc(request.Texts(), func(text *string) bool { return !utf8.ValidString(*text) }) {
 		return errors.New("the text is not valid UTF-8: save it as UTF-8 and try again")
 	}
 	return nil

@@ -107,8 +107,10 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 			observer.Progress(*event.Progress)
 		case event.Text != "" && observer.Text != nil:
 			observer.Text(event.Text)
-		case event.Thinking && observer.Thinking != nil:
-			observer.Thinking()
+		case event.Reasoning != "" && observer.Reasoning != nil:
+			observer.Reasoning(event.Reasoning)
+		case event.ToolCall != nil && observer.ToolCall != nil:
+			observer.ToolCall(*event.ToolCall)
 		case event.Division != nil && p.divided != nil:
 			p.divided(*event.Division)
 		}

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sort"
 	"strings"
@@ -27,7 +28,7 @@ func framed(text string, attachments []Attachment) string {
 }
 
 // messagesOf returns turns as a template needs them, with alternating roles: a reply that has no text is left out, and
-// the user's messages on either side of it become one. Reasoning is not sent back.
+// the user's messages on either side of it become one.
 func messagesOf(system string, turns []Turn) (messages []Message) {
 	if system != "" {
 		messages = append(messages, Message{Role: "system", Content: system})
@@ -39,7 +40,7 @@ func messagesOf(system string, turns []Turn) (messages []Message) {
 		case last >= 0 && messages[last].Role == turn.Role:
 			messages[last].Content += "\n\n" + text
 		default:
-			messages = append(messages, Message{Role: turn.Role, Content: text})
+			messages = append(messages, Message{Role: turn.Role, Content: text, Reasoning: turn.Reasoning})
 		}
 	}
 	return messages
@@ -49,19 +50,23 @@ func messagesOf(system string, turns []Turn) (messages []Message) {
 //
 // Moving the cut makes the model read everything after it again. So the last reply's cut is kept while it leaves a
 // quarter of the context for the reply, and a new one frees half.
-func (b *Backend) turnsToOmit(ctx context.Context, c Conversation, turns []Turn, maxTokens, limit int) (omitted int, err error) {
+func (b *Backend) turnsToOmit(ctx context.Context, c Conversation, turns []Turn, request Request, limit int) (omitted int, err error) {
 	fits := func(omitted, most int) bool {
-		request := Request{Messages: messagesOf(c.System, turns[omitted:])}
+		request.Messages = messagesOf(c.System, turns[omitted:])
 		if err != nil || request.TextBytes() > generate.MaxTextBytes {
 			return false
 		}
 		var tokens int
 		tokens, err = b.CountTokens(ctx, c.Model, request)
+		if _, noRoom := errors.AsType[*FullError](err); noRoom {
+			err = nil
+			return false
+		}
 		return tokens <= most
 	}
 	room := limit / 4
-	if maxTokens > 0 {
-		room = min(room, maxTokens)
+	if request.MaxTokens > 0 {
+		room = min(room, request.MaxTokens)
 	}
 	if fits(0, limit-room) {
 		return 0, err

@@ -94,7 +94,8 @@ func (r *run) continueWith(ctx context.Context, message string) error {
 
 func (r *run) newTalk() *talk {
 	return &talk{run: r, conversation: backend.Conversation{
-		Model: r.name, System: r.system, Sampling: backend.Sampling(r.request.Sampling), MaxTokens: r.request.MaxTokens, DropOldest: r.dropOldest,
+		Model: r.name, System: r.system, Sampling: backend.Sampling(r.request.Sampling), MaxTokens: r.request.MaxTokens,
+		Thinking: string(r.request.Thinking), DropOldest: r.dropOldest,
 	}}
 }
 
@@ -133,6 +134,9 @@ func (t *talk) takeUp(ctx context.Context, thread *backend.Thread) error {
 	c.Sampling = backend.Sampling(t.request.Or(generate.Sampling(c.Sampling)))
 	if t.given("system") {
 		c.System = t.system
+	}
+	if t.given("think") {
+		c.Thinking = string(t.request.Thinking)
 	}
 	if t.given("drop-oldest") {
 		c.DropOldest = t.dropOldest
@@ -174,7 +178,7 @@ func (t *talk) turn(ctx context.Context, message string) (*backend.Result, error
 	ctx, out := t.newPrinter(ctx)
 	t.conversation, t.unanswered = thread.Conversation, thread.Turns[last-1].ID
 	reply, result, err := t.backend.Answer(ctx, thread.Turns[last].ID, backend.AnswerOptions{Load: t.load, Request: t.request},
-		backend.ReplyObserver{Raw: out.text, Progress: out.progress.show})
+		backend.ReplyObserver{Text: out.text, Reasoning: out.reasoning, Progress: out.progress.show})
 	switch err = cmp.Or(err, out.finish(result)); {
 	case err != nil:
 		return nil, err

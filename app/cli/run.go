@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,6 +24,7 @@ type run struct {
 	budget     string
 	promptFile string
 	system     string
+	toolsFile  string
 	raw, json  bool
 
 	resume, dropOldest bool
@@ -45,6 +45,8 @@ func runCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&r.promptFile, "prompt-file", "", "read the prompt from this `FILE`, or - for standard input; PROMPT, if given, follows it")
 	flags.StringVar(&r.system, "system", "", "the system prompt")
+	flags.StringVar((*string)(&r.request.Thinking), "think", "", "on, off, low, medium or high, as far as the model allows, or default")
+	flags.StringVar(&r.toolsFile, "tools", "", "offer the model the tools in this `FILE`, a JSON list in OpenAI's form")
 	flags.BoolVar(&r.resume, "continue", false, "go on with the newest conversation in the history")
 	flags.BoolVar(&r.dropOldest, "drop-oldest", false, "when a conversation fills the context, leave its oldest messages out")
 	flags.BoolVar(&r.raw, "raw", false, "continue the prompt as it is, with no chat template")
@@ -96,7 +98,19 @@ func runCommand() *cobra.Command {
 		if flags.Changed("prompt-file") && r.promptFile == "" {
 			return errors.New("--prompt-file is empty: name a text file, or - for standard input")
 		}
-		if len(args) == 1 && r.promptFile == "" {
+		if r.request.Thinking == "default" {
+			r.request.Thinking = ""
+		}
+		chats := len(args) == 1 && r.promptFile == ""
+		if flags.Changed("tools") {
+			if chats || r.resume {
+				return errors.New("--tools is for a single prompt, since a chat cannot run them: give a prompt, without --continue")
+			}
+			if r.request.Tools, err = readTools(r.toolsFile); err != nil {
+				return err
+			}
+		}
+		if chats {
 			return r.chat(ctx)
 		}
 		return r.answer(ctx, args[1:])
@@ -143,7 +157,7 @@ func (r *run) answer(ctx context.Context, pieces []string) error {
 		return err
 	}
 	ctx, out := r.newPrinter(ctx)
-	result, err := r.backend.Generate(ctx, request, backend.Observer{Text: out.text, Progress: out.progress.show})
+	result, err := r.backend.Generate(ctx, request, backend.Observer{Text: out.text, Reasoning: out.reasoning, Progress: out.progress.show})
 	if err = cmp.Or(err, out.finish(result)); err == nil && result.FinishReason == generate.FinishCancelled {
 		return context.Canceled
 	}
@@ -154,54 +168,9 @@ func (r *run) loadModel(ctx context.Context) (*backend.Loaded, error) {
 	var progress meter
 	loaded, err := r.backend.Load(ctx, r.name, r.load, progress.show)
 	progress.clear()
-	if err == nil {
-		printNotes(loaded.Notes...)
+	if err != nil {
+		return nil, err
 	}
-	return loaded, err
-}
-
-// printer prints a reply: as it streams, or afterwards as JSON.
-type printer struct {
-	json                 bool
-	progress             meter
-	toTerminal, lineOpen bool
-
-	stop context.CancelFunc
-	err  error // the first write that failed
-}
-
-// newPrinter also returns the reply's context, which ends if the reply cannot be written.
-func (r *run) newPrinter(ctx context.Context) (context.Context, *printer) {
-	ctx, stop := context.WithCancel(ctx)
-	return ctx, &printer{json: r.json, progress: meter{tokens: true}, toTerminal: isTerminal(os.Stdout), stop: stop}
-}
-
-func (p *printer) text(delta string) {
-	if p.json || p.err != nil {
-		return
-	}
-	if p.progress.clear(); p.toTerminal {
-		delta = printable(delta)
-	}
-	if _, p.err = fmt.Print(delta); p.err != nil {
-		p.stop()
-	}
-	p.lineOpen = !strings.HasSuffix(delta, "\n")
-}
-
-// finish ends the output. The result is nil after a failure.
-func (p *printer) finish(result *backend.Result) error {
-	defer p.stop()
-	if p.progress.clear(); p.lineOpen {
-		p.text("\n")
-	}
-	if result != nil {
-		if printNotes(result.Notice); p.json {
-			p.err = printJSON(os.Stdout, result)
-		}
-	}
-	if p.err != nil {
-		return fmt.Errorf("the reply could not be written (%w): free some space, or send it elsewhere", p.err)
-	}
-	return nil
+	printNotes(loaded.Notes...)
+	return loaded, r.request.Thinking.CheckAmong(loaded.Thinking)
 }

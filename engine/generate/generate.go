@@ -3,6 +3,7 @@
 package generate
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +13,7 @@ import (
 
 // Limits on a request.
 const (
-	MaxTextBytes   = 4 << 20 // of a prompt, or of all the messages together
+	MaxTextBytes   = 4 << 20 // of a prompt, or of all the messages and tools together
 	MaxTopLogprobs = 100
 	MaxStops       = 64
 	MaxStopBytes   = 1 << 10
@@ -20,13 +21,20 @@ const (
 
 // Message is one turn of a chat.
 type Message struct {
-	Role    string `json:"role"` // "system", "user" or "assistant"
+	Role    string `json:"role"` // "system", "user", "assistant" or "tool"
 	Content string `json:"content"`
+
+	Reasoning string     `json:"reasoning,omitempty"` // an assistant's; the template decides whether the model sees it
+	ToolCalls []ToolCall `json:"tool_calls,omitempty"`
+	// ToolCallID says which call a tool's message answers. Results that name none are in the order of the calls.
+	ToolCallID string `json:"tool_call_id,omitempty"`
 }
 
 // Request asks for the reply to Messages, or for the continuation of a raw Prompt.
 type Request struct {
 	Messages []Message `json:"messages,omitempty"`
+	Tools    []Tool    `json:"tools,omitempty"`
+	Thinking Thinking  `json:"thinking,omitempty"`
 	Prompt   string    `json:"prompt,omitempty"` // used when there are no messages; no template is applied
 	Sampling
 
@@ -36,11 +44,36 @@ type Request struct {
 	TopLogprobs int      `json:"top_logprobs,omitempty"`
 }
 
-// TextBytes returns the size of the request's text.
-func (r *Request) TextBytes() int {
-	size := len(r.Prompt)
+// Texts returns the places of the request's texts, which are all that can make it large.
+func (r *Request) Texts() []*string {
+	texts := []*string{&r.Prompt}
+	for i := range r.Tools {
+		tool := &r.Tools[i]
+		texts = append(texts, &tool.Name, &tool.Description, (*string)(&tool.Parameters))
+	}
+	for i := range r.Messages {
+		message := &r.Messages[i]
+		texts = append(texts, &message.Content, &message.Reasoning, &message.ToolCallID)
+		for j := range message.ToolCalls {
+			call := &message.ToolCalls[j]
+			texts = append(texts, &call.ID, &call.Name, (*string)(&call.Arguments))
+		}
+	}
+	return texts
+}
+
+// TextBytes returns the size of the request's texts. JSON counts for somewhat more, as it takes more once it is read.
+func (r *Request) TextBytes() (size int) {
+	for _, text := range r.Texts() {
+		size += len(*text)
+	}
+	for _, tool := range r.Tools {
+		size += tool.Parameters.structureBytes()
+	}
 	for _, message := range r.Messages {
-		size += len(message.Content)
+		for _, call := range message.ToolCalls {
+			size += call.Arguments.structureBytes()
+		}
 	}
 	return size
 }
@@ -55,6 +88,8 @@ func (r *Request) Validate() error {
 	switch {
 	case len(r.Messages) == 0 && r.Prompt == "":
 		return errors.New("the prompt is empty: give some text")
+	case len(r.Messages) == 0 && (len(r.Tools) > 0 || r.Thinking != ""):
+		return errors.New("a raw prompt has no template to take tools or a thinking choice: leave them out, or send messages")
 	case r.TextBytes() > MaxTextBytes:
 		return fmt.Errorf("the text has %d bytes, and the limit is %d: send less of it", r.TextBytes(), MaxTextBytes)
 	case len(r.Stop) > MaxStops:
@@ -64,7 +99,7 @@ func (r *Request) Validate() error {
 	case r.TopLogprobs < 0 || r.TopLogprobs > MaxTopLogprobs:
 		return fmt.Errorf("top logprobs is %d: give a number from 0 to %d", r.TopLogprobs, MaxTopLogprobs)
 	}
-	return r.Sampling.Validate()
+	return cmp.Or(r.Sampling.Validate(), r.Thinking.validate(), r.validateTools())
 }
 
 // Progress says how far a long step has come.
@@ -72,9 +107,10 @@ type Progress = storage.Progress
 
 // Observer follows a reply. Any function may be nil.
 type Observer struct {
-	Text     func(delta string) // valid UTF-8; the deltas add up to the result's text
-	Progress func(Progress)     // while the prompt is read, in tokens
-	Thinking func()             // before any text, if the template has left the prompt inside an open <think>
+	Text      func(delta string) // valid UTF-8; the deltas add up to the result's text
+	Reasoning func(delta string) // likewise
+	ToolCall  func(ToolCall)     // once it is whole
+	Progress  func(Progress)     // while the prompt is read, in tokens
 }
 
 // FullError refuses a prompt that does not fit the model's context or the budget.
@@ -96,7 +132,10 @@ const (
 
 // Result is a reply and its measurements. A figure that could not be measured is nil.
 type Result struct {
-	Text         string  `json:"text"`
+	Text      string     `json:"text"` // without the reasoning, the calls and their markup
+	Reasoning string     `json:"reasoning"`
+	ToolCalls []ToolCall `json:"tool_calls"`
+
 	TokenIDs     []int32 `json:"token_ids"` // with the token that ended the reply
 	FinishReason string  `json:"finish_reason"`
 	Notice       string  `json:"notice,omitempty"` // for the user, when the context or the budget cut the reply short

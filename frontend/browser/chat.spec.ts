@@ -105,20 +105,36 @@ test("Markdown has code, tables and maths, and reasoning folds away", async ({ s
   await expect.poll(() => sluice.asked("Copy")).toEqual([code, content]);
 });
 
-test("a model that is thinking shows its reasoning as it streams", async ({ sluice }) => {
+test("a model that is thinking shows its reasoning as it streams, and can be told not to", async ({ sluice, page }) => {
   const folder = join(sluice.folder, "thinker");
   cpSync(checkpoint("smollm2"), folder, { recursive: true, dereference: true });
   sluice.write(
     "thinker/chat_template.jinja",
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n<think>\n",
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n" +
+      "{% if enable_thinking is not false %}<think>\n{% endif %}",
   );
   sluice.command("import", folder);
   await sluice.start();
+  const choice = page.getByLabel("Thinking");
+  await sluice.button("Chat settings").click();
+  await expect(choice.locator("option")).toHaveText(["Default", "On", "Off"]);
+  await sluice.button("Cancel").click();
   await sluice.send(longStory);
   await expect(sluice.reply.locator("details[open]")).toContainText(/Thinking….+/s);
   await sluice.button("Stop").click();
   expect(await sluice.answered()).toBe("");
   await expect(sluice.reply.locator("details:not([open]) summary")).toHaveText("Reasoning");
+
+  await sluice.button("Chat settings").click();
+  await choice.selectOption("Off");
+  await sluice.inspect("thinking");
+  await sluice.button("Save").click();
+  await sluice.button("Regenerate").click();
+  await expect(sluice.reply.locator("> .markdown")).toContainText(/\w/);
+  await expect(sluice.reply.locator("details")).toHaveCount(0);
+  await sluice.button("Stop").click();
+  await sluice.button("Chat settings").click();
+  await expect(choice).toHaveValue("off");
 });
 
 test("model output and attachments stay text, and links leave the window", async ({ sluice, page }) => {

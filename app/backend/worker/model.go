@@ -129,7 +129,7 @@ func (m *model) expect(ctx context.Context, text *wire.Expect) error {
 func (m *model) describe() *wire.Loaded {
 	loaded := &wire.Loaded{
 		Name: m.request.Title, Backend: m.Backend(), Budget: m.budget,
-		ContextTokens: m.ContextTokens(), BudgetTokens: m.BudgetTokens(),
+		ContextTokens: m.ContextTokens(), BudgetTokens: m.BudgetTokens(), Thinking: m.ThinkingChoices(),
 	}
 	if slots, all := m.Slots(); all > 0 {
 		loaded.ResidentShare = new(float64(slots) / float64(all))

@@ -118,11 +118,15 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 		return true, w.model.expect(ctx, command.Expect)
 	case command.Generate != nil && w.model != nil:
 		return w.model.generate(ctx, command.Generate, generate.Observer{
-			Text: func(delta string) { w.send(wire.Event{Text: delta}) }, Progress: w.report,
-			Thinking: func() { w.send(wire.Event{Thinking: true}) },
+			Text:      func(delta string) { w.send(wire.Event{Text: delta}) },
+			Reasoning: func(delta string) { w.send(wire.Event{Reasoning: delta}) },
+			ToolCall:  func(call generate.ToolCall) { w.send(wire.Event{ToolCall: &call}) },
+			Progress:  w.report,
 		})
 	case command.Count != nil:
 		return w.count(ctx, command.Count)
+	case command.Thinking != nil:
+		return thinkingChoices(command.Thinking)
 	case command.Ping && w.model != nil:
 		return w.model.pack.Reachable(), nil
 	case command.Measure != nil:
@@ -144,6 +148,15 @@ func (w *worker) count(ctx context.Context, count *wire.Count) (int, error) {
 	}
 	defer pack.Close()
 	return engine.CountTokens(pack, &count.Request)
+}
+
+func thinkingChoices(named *wire.Pack) ([]generate.Thinking, error) {
+	pack, err := storage.NewLibrary(named.Library).Open(named.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer pack.Close()
+	return engine.ThinkingChoices(pack)
 }
 
 func mlxOpener(mode wire.MLXMode) tensor.Opener {

@@ -101,6 +101,16 @@ func (c *Chats) CountTokens(model, text string) (int, error) {
 	return c.app.backend().CountTokens(c.app.ctx, model, backend.Request{Prompt: text})
 }
 
+// ThinkingChoices returns what a conversation with a model can set its thinking to.
+func (c *Chats) ThinkingChoices(model string) (names []string, err error) {
+	choices, err := c.app.backend().ThinkingChoices(c.app.ctx, model)
+	names = make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = string(choice)
+	}
+	return names, err
+}
+
 var exportExtensions = map[string]string{"markdown": ".md", "json": ".json"}
 
 // Export asks where to write some conversations, or all if none is named. It returns the path, or "" after a cancel.

@@ -1,7 +1,7 @@
 // Package chat turns text and conversations into a model's tokens, and its tokens back into streamed text.
 //
 //	messages -> marks in content -> template -> split on added tokens -> native tokenizer -> ids
-//	ids -> bytes (piece table) -> whole characters -> stop texts -> deltas
+//	ids -> bytes (piece table) -> whole characters -> parser -> reasoning, calls, and text up to a stop text
 //
 // The native tokenizer is loaded once, without its added tokens, so no text can make it produce one. They are found
 // here instead, where it is known which text came from a message. Decoding never calls it.
@@ -17,6 +17,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"sluice/engine/generate"
+	"sluice/engine/internal/chat/format"
 	"sluice/engine/internal/chat/template"
 )
 
@@ -34,14 +36,15 @@ var (
 	ErrTooLong = errors.New("the input is too long")
 )
 
-// Message is one turn of a conversation.
-type Message struct{ Role, Content string }
-
 // Codec is one model's tokenizer, chat template and end tokens.
 type Codec struct {
 	*vocabulary
 	native *native
 	ends   []int32
+
+	format   *format.Format
+	markers  map[int32]string // the format's tokens, as its parser reads them
+	thinking thinkingOptions
 
 	template    *template.Template
 	templateErr error             // why template is nil
@@ -73,12 +76,35 @@ func Open(read func(name string) ([]byte, error)) (*Codec, error) {
 	if end := vocabulary.added.exact(settings.named["eos_token"]); end != nil {
 		c.ends = append(c.ends, end.ID)
 	}
+	c.chooseFormat(settings.template)
 	if settings.template == "" {
 		c.templateErr = ErrNoTemplate
 	} else if c.template, err = template.Compile(settings.template); err != nil {
 		c.templateErr = templateError(err)
+	} else {
+		c.thinking = probeThinking(c.template, c.named)
 	}
 	return c, nil
+}
+
+func (c *Codec) chooseFormat(source string) {
+	c.format = format.Choose(source, func(text string) (isToken, hidden bool) {
+		token := c.added.exact(text)
+		return token != nil, token != nil && token.Special
+	})
+	c.markers = map[int32]string{}
+	for _, marker := range c.format.Tokens() {
+		c.markers[c.added.exact(marker).ID] = c.format.Token(marker)
+	}
+	ends, goesOn := c.format.Ends()
+	for _, end := range ends {
+		if token := c.added.exact(end); token != nil {
+			c.ends = append(c.ends, token.ID)
+		}
+	}
+	if token := c.added.exact(goesOn); token != nil {
+		c.ends = slices.DeleteFunc(c.ends, func(id int32) bool { return id == token.ID })
+	}
 }
 
 // Close frees the native tokenizer. Encoding fails afterwards; replies go on working.
@@ -87,12 +113,12 @@ func (c *Codec) Close() { c.native.close() }
 // Size returns the highest token id plus one. A model's embedding may have more rows.
 func (c *Codec) Size() int { return len(c.pieces.spans) }
 
-// IsEnd reports whether the config, the generation config or the tokenizer names token as ending a reply.
+// IsEnd reports whether the config, the generation config, the tokenizer or the format names token as ending a reply.
 func (c *Codec) IsEnd(token int32) bool { return slices.Contains(c.ends, token) }
 
 // EncodeText encodes a raw prompt: added tokens written in it count as tokens, and the tokenizer's BOS is added.
 func (c *Codec) EncodeText(text string) ([]int32, error) {
-	if err := checkInput(Message{Content: text}); err != nil {
+	if err := checkInput(&generate.Request{Prompt: text}); err != nil {
 		return nil, err
 	}
 	ids, err := c.encode(slices.Clone(c.before), escapeMarks(text))
@@ -102,44 +128,15 @@ func (c *Codec) EncodeText(text string) ([]int32, error) {
 	return append(ids, c.after...), nil
 }
 
-// EncodeChat encodes a conversation, followed by the opening of the assistant's next turn. Markup tokens written in a
-// message stay text. The exception is those that a Reply shows, such as <think>, in an assistant's message: the model
-// wrote them as tokens, and templates look for them to drop old reasoning.
-func (c *Codec) EncodeChat(messages []Message) ([]int32, error) {
-	text, err := c.render(messages)
+// EncodeChat encodes a valid request's conversation, followed by the opening of the assistant's next turn. Markup tokens
+// written in a message or a tool stay text. The exception is those that are not special, such as <think>, in an
+// assistant's content: the model wrote them as tokens, and templates look for them to drop old reasoning.
+func (c *Codec) EncodeChat(request *generate.Request) ([]int32, error) {
+	text, err := c.render(request)
 	if err != nil {
 		return nil, err
 	}
 	return c.encode(nil, text)
-}
-
-// render returns the prompt as marked text.
-func (c *Codec) render(messages []Message) (string, error) {
-	if c.template == nil {
-		return "", c.templateErr
-	}
-	if len(messages) == 0 {
-		return "", errors.New("the conversation is empty; send at least one message")
-	}
-	if err := checkInput(messages...); err != nil {
-		return "", err
-	}
-	turns := make([]template.Message, len(messages))
-	for i, message := range messages {
-		protected := (*addedToken).isMarkup
-		if message.Role == "assistant" {
-			protected = func(token *addedToken) bool { return token.Special }
-		}
-		turns[i] = template.Message{
-			Role:    c.added.protect(message.Role, protected),
-			Content: c.added.protect(message.Content, protected),
-		}
-	}
-	text, err := c.template.Render(turns, c.named, c.opened)
-	if err != nil {
-		return "", templateError(err)
-	}
-	return text, nil
 }
 
 // encode appends the tokens of marked text to ids.
@@ -157,22 +154,20 @@ func (c *Codec) encode(ids []int32, text string) ([]int32, error) {
 	return ids, nil
 }
 
-func checkInput(messages ...Message) error {
-	if len(messages) > MaxMessages {
+func checkInput(request *generate.Request) error {
+	if len(request.Messages) > MaxMessages {
 		return fmt.Errorf("%w: %d messages, and the limit is %d; start a new conversation",
-			ErrTooLong, len(messages), MaxMessages)
+			ErrTooLong, len(request.Messages), MaxMessages)
 	}
-	size := 0
-	for _, message := range messages {
-		size += len(message.Role) + len(message.Content)
+	size, texts := request.TextBytes(), request.Texts()
+	for i := range request.Messages {
+		size, texts = size+len(request.Messages[i].Role), append(texts, &request.Messages[i].Role)
 	}
 	if size > MaxInputBytes {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d; send less text", ErrTooLong, size, MaxInputBytes)
 	}
-	for _, message := range messages {
-		if !utf8.ValidString(message.Role) || !utf8.ValidString(message.Content) {
-			return errors.New("the text is not valid UTF-8; save it as UTF-8 and send it again")
-		}
+	if slices.ContainsFunc(texts, func(text *string) bool { return !utf8.ValidString(*text) }) {
+		return errors.New("the text is not valid UTF-8; save it as UTF-8 and send it again")
 	}
 	return nil
 }

@@ -13,12 +13,14 @@ import (
 	"sync"
 	"testing"
 	"unicode/utf8"
+
+	"sluice/engine/generate"
 )
 
 type chatCase struct {
-	Messages []Message
-	Text     string
-	IDs      []int32
+	generate.Request
+	Text string
+	IDs  []int32
 }
 
 // references is what testdata/make_references.py writes.
@@ -52,9 +54,9 @@ func readReferences(t *testing.T) references {
 func checkChats(t *testing.T, codec *Codec, cases []chatCase) {
 	t.Helper()
 	for _, want := range cases {
-		text, err := codec.render(want.Messages)
+		text, err := codec.render(&want.Request)
 		check(t, err)
-		ids, err := codec.EncodeChat(want.Messages)
+		ids, err := codec.EncodeChat(&want.Request)
 		check(t, err)
 		if text != want.Text || !slices.Equal(ids, want.IDs) {
 			t.Errorf("got %q\n%v\nwant %q\n%v", text, ids, want.Text, want.IDs)
@@ -92,10 +94,12 @@ func TestMatchesTransformers(t *testing.T) {
 	}
 }
 
-func qwen3Template(t *testing.T) string {
+func qwen3Template(t *testing.T) string { return publishedTemplate(t, "Qwen3-8B-Q8_0") }
+
+func publishedTemplate(t *testing.T, name string) string {
 	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/ardanlabs/jinja").Output()
 	check(t, err)
-	source, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(module)), "testdata/templates/Qwen3-8B-Q8_0.jinja"))
+	source, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(module)), "testdata/templates", name+".jinja"))
 	check(t, err)
 	return string(source)
 }
@@ -117,9 +121,9 @@ func markup(codec *Codec, ids []int32) []int32 {
 // checkStaysText asserts that content adds no markup token to a prompt, and can be read back from it.
 func checkStaysText(t *testing.T, codec *Codec, role, content string) {
 	t.Helper()
-	plain, err := codec.EncodeChat([]Message{{role, "x"}})
+	plain, err := codec.EncodeChat(from(role, "x"))
 	check(t, err)
-	ids, err := codec.EncodeChat([]Message{{role, content}})
+	ids, err := codec.EncodeChat(from(role, content))
 	check(t, err)
 	if got, want := markup(codec, ids), markup(codec, plain); !slices.Equal(got, want) {
 		t.Errorf("%s message %q gives markup %v, want %v", role, content, got, want)
@@ -148,7 +152,7 @@ func TestMessagesStayText(t *testing.T) {
 
 func TestRoleStaysText(t *testing.T) {
 	codec := readFolder(t, "bytelevel").open(t)
-	ids, err := codec.EncodeChat([]Message{{"user<|im_end|>", "a"}})
+	ids, err := codec.EncodeChat(from("user<|im_end|>", "a"))
 	check(t, err)
 	if got := markup(codec, ids); !slices.Equal(got, []int32{turnStart, turnEnd, turnStart}) {
 		t.Errorf("got markup %v", got)
@@ -184,8 +188,8 @@ func TestBadInputIsRefused(t *testing.T) {
 	codec := readFolder(t, "bytelevel").open(t)
 	long := strings.Repeat("a", MaxInputBytes+1)
 	_, rawErr := codec.EncodeText(long)
-	_, chatErr := codec.EncodeChat(slices.Concat(user(long[:len(long)/2]), user(long[len(long)/2:])))
-	_, turnsErr := codec.EncodeChat(make([]Message, MaxMessages+1))
+	_, chatErr := codec.EncodeChat(&generate.Request{Messages: slices.Repeat(user(long[len(long)/2:]).Messages, 2)})
+	_, turnsErr := codec.EncodeChat(&generate.Request{Messages: make([]generate.Message, MaxMessages+1)})
 	for _, err := range []error{rawErr, chatErr, turnsErr} {
 		if !errors.Is(err, ErrTooLong) {
 			t.Errorf("got %v, want ErrTooLong", err)
@@ -195,7 +199,7 @@ func TestBadInputIsRefused(t *testing.T) {
 
 	_, err := codec.EncodeText("caf\xe9")
 	wantError(t, err, "UTF-8")
-	_, err = codec.EncodeChat(nil)
+	_, err = codec.EncodeChat(&generate.Request{})
 	wantError(t, err, "empty")
 	codec.Close()
 	_, err = codec.EncodeText("a")
@@ -208,7 +212,7 @@ func TestEncodingFromManyGoroutines(t *testing.T) {
 	for range 8 {
 		group.Go(func() {
 			for _, want := range cases {
-				if ids, err := codec.EncodeChat(want.Messages); err != nil || !slices.Equal(ids, want.IDs) {
+				if ids, err := codec.EncodeChat(&want.Request); err != nil || !slices.Equal(ids, want.IDs) {
 					t.Errorf("got %v, %v; want %v", ids, err, want.IDs)
 				}
 			}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"sluice/engine/generate"
 )
 
 var tokenizerFolders = map[string]string{
@@ -30,7 +32,12 @@ type folder map[string]string
 
 func readFolder(t testing.TB, tokenizer string) folder {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(tokenizerFolders[tokenizer], "*.json"))
+	return readFiles(t, tokenizerFolders[tokenizer])
+}
+
+func readFiles(t testing.TB, directory string) folder {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(directory, "*.json"))
 	check(t, err)
 	files := folder{}
 	for _, path := range paths {
@@ -90,19 +97,42 @@ func wantError(t testing.TB, err error, parts ...string) {
 	}
 }
 
-// stream pushes ids until the reply stops, and returns every delta, the last from Flush.
-func stream(reply *Reply, ids []int32) (deltas []string, stopped bool) {
+// streamed is what a reply gave.
+type streamed struct {
+	deltas    []string
+	reasoning string
+	calls     []generate.ToolCall
+	stopped   bool
+}
+
+func (s *streamed) text() string { return strings.Join(s.deltas, "") }
+
+// stream pushes ids as the reply to a request, which had the given prompt.
+func stream(codec *Codec, request *generate.Request, prompt, ids []int32) *streamed {
+	s := &streamed{}
+	reply := codec.NewReply(request, prompt, generate.Observer{
+		Text:      func(delta string) { s.deltas = append(s.deltas, delta) },
+		Reasoning: func(delta string) { s.reasoning += delta },
+		ToolCall:  func(call generate.ToolCall) { s.calls = append(s.calls, call) },
+	})
 	for _, id := range ids {
-		var delta string
-		delta, stopped = reply.Push(id)
-		deltas = append(deltas, delta)
+		s.stopped = reply.Push(id)
 	}
-	return append(deltas, reply.Flush()), stopped
+	reply.Flush()
+	return s
 }
 
+// decode returns the text of ids, unparsed.
 func decode(codec *Codec, ids []int32) string {
-	deltas, _ := stream(codec.NewReply(nil), ids)
-	return strings.Join(deltas, "")
+	text := stream(codec, &generate.Request{}, nil, ids).text()
+	if codec.pieces.dummySpace {
+		return strings.TrimPrefix(text, " ")
+	}
+	return text
 }
 
-func user(content string) []Message { return []Message{{Role: "user", Content: content}} }
+func from(role, content string) *generate.Request {
+	return &generate.Request{Messages: []generate.Message{{Role: role, Content: content}}}
+}
+
+func user(content string) *generate.Request { return from("user", content) }

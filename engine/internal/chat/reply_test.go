@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"sluice/engine/generate"
 )
 
 func encodeText(t testing.TB, codec *Codec, text string) []int32 {
@@ -19,8 +21,7 @@ func TestCharactersArriveWhole(t *testing.T) {
 	for name := range tokenizerFolders {
 		codec := readFolder(t, name).open(t)
 		ids := encodeText(t, codec, "🦊日\x00本")
-		deltas, _ := stream(codec.NewReply(nil), ids)
-		deltas = slices.DeleteFunc(deltas, func(delta string) bool { return delta == "" })
+		deltas := stream(codec, user("a"), nil, ids).deltas
 		if want := []string{"🦊", "日", "\x00", "本"}; len(ids) < 11 || !slices.Equal(deltas, want) {
 			t.Errorf("%s: %d tokens gave %q, want %q", name, len(ids), deltas, want)
 		}
@@ -37,9 +38,10 @@ func TestStopTextIsNeverStreamed(t *testing.T) {
 		for stop, want := range map[string]string{
 			"own fox": "The quick br", "The": "", "jumps over": "The quick brown fox jumps", "": "The quick brown fox jumps",
 		} {
-			deltas, stopped := stream(codec.NewReply([]string{stop}), ids)
-			if got := strings.Join(deltas, ""); got != want || stopped == strings.HasSuffix(want, "jumps") {
-				t.Errorf("%s: stop %q gave %q, stopped %v; want %q", name, stop, deltas, stopped, want)
+			request := user("a")
+			request.Stop = []string{stop}
+			if got := stream(codec, request, nil, ids); got.text() != want || got.stopped == strings.HasSuffix(want, "jumps") {
+				t.Errorf("%s: stop %q gave %+v; want %q", name, stop, got, want)
 			}
 		}
 	}
@@ -58,8 +60,8 @@ func TestAContinuationKeepsItsLeadingSpace(t *testing.T) {
 	for _, files := range []folder{files, files.editTokenizer(t, func(file, _ map[string]any) { file["decoder"] = decoder })} {
 		codec := files.open(t)
 		ids := encodeText(t, codec, "the fox")
-		deltas, _ := stream(codec.NewContinuation(nil), ids)
-		if continued, fresh := strings.Join(deltas, ""), decode(codec, ids); continued != " the fox" || fresh != "the fox" {
+		continued, fresh := stream(codec, &generate.Request{}, nil, ids).text(), stream(codec, user("a"), nil, ids).text()
+		if continued != " the fox" || fresh != "the fox" {
 			t.Errorf("continued %q, fresh %q", continued, fresh)
 		}
 	}
@@ -81,14 +83,15 @@ func cutAtStop(text string, stops []string) (reply string, stopped bool) {
 	return text, false
 }
 
-// replyOf returns a Reply whose token i is pieces[i], and those tokens.
-func replyOf(pieces, stops []string) (*Reply, []int32) {
+// replyOf streams a token for each piece.
+func replyOf(pieces, stops []string) (deltas []string, stopped bool) {
 	table, ids := &pieceTable{}, make([]int32, len(pieces))
 	for i, piece := range pieces {
 		ids[i] = int32(i)
 		_ = table.set(int64(i), piece)
 	}
-	return (&Codec{vocabulary: &vocabulary{pieces: table}}).NewReply(stops), ids
+	s := stream(&Codec{vocabulary: &vocabulary{pieces: table}}, &generate.Request{Stop: stops}, nil, ids)
+	return s.deltas, s.stopped
 }
 
 // checkReply asserts that the deltas are valid, and add up to the same reply as the text in one piece gives.
@@ -96,14 +99,14 @@ func checkReply(t *testing.T, pieces, stops []string) {
 	t.Helper()
 	text := strings.Join(pieces, "")
 	if !utf8.ValidString(text) {
-		whole, _ := stream(replyOf([]string{text}, nil))
+		whole, _ := replyOf([]string{text}, nil)
 		if strings.ReplaceAll(strings.Join(whole, ""), "\uFFFD", "") != strings.ReplaceAll(string([]rune(text)), "\uFFFD", "") {
 			t.Fatalf("%q lost characters: %q", text, whole)
 		}
 		text = strings.Join(whole, "")
 	}
 	want, wantStopped := cutAtStop(text, slices.DeleteFunc(slices.Clone(stops), func(s string) bool { return !utf8.ValidString(s) }))
-	deltas, stopped := stream(replyOf(pieces, stops))
+	deltas, stopped := replyOf(pieces, stops)
 	invalid := slices.ContainsFunc(deltas, func(delta string) bool { return !utf8.ValidString(delta) })
 	if invalid || strings.Join(deltas, "") != want || stopped && !wantStopped {
 		t.Fatalf("pieces %q, stops %q: got %q, stopped %v; want %q", pieces, stops, deltas, stopped, want)
@@ -131,8 +134,8 @@ func TestRepliesDoNotDependOnTokenBoundaries(t *testing.T) {
 }
 
 func TestOnlyAPossibleStopIsHeldBack(t *testing.T) {
-	deltas, _ := stream(replyOf([]string{"xaa", "a", "c", "aa"}, []string{"aab"}))
-	if want := []string{"x", "a", "aac", "", "aa"}; !slices.Equal(deltas, want) {
+	deltas, _ := replyOf([]string{"xaa", "a", "c", "aa"}, []string{"aab"})
+	if want := []string{"x", "a", "aac", "aa"}; !slices.Equal(deltas, want) {
 		t.Errorf("got %q, want %q", deltas, want)
 	}
 }

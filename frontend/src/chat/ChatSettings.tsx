@@ -1,7 +1,9 @@
 import { useState } from "preact/hooks";
-import { type Conversation, messageOf } from "../bridge";
+import { Chats, type Conversation, messageOf } from "../bridge";
 import { Choices, Dialog } from "../controls/Dialog";
 import { Notice } from "../controls/Notice";
+import { useResult } from "../controls/useResult";
+import { selectedModel } from "../state/app";
 import { configure, thread } from "../state/chat";
 
 /** The ranges are those of generate.Sampling.Validate. */
@@ -16,17 +18,27 @@ const numbers: { key: keyof Conversation["sampling"]; label: string; min: number
   { key: "seed", label: "Seed", min: 0, max: Number.MAX_SAFE_INTEGER, whole: true },
 ];
 
+const thinkingLabels: Record<string, string> = {
+  on: "On",
+  off: "Off",
+  low: "Low effort",
+  medium: "Medium effort",
+  high: "High effort",
+};
+
 const typed = ({ value }: HTMLInputElement) => (value === "" ? undefined : Number(value));
 
-/** The system prompt and sampling of the open conversation. */
+/** The system prompt, sampling and thinking of the open conversation. */
 export function ChatSettings({ onClose }: { onClose: () => void }) {
   const { id, ...saved } = thread.value.conversation;
-  const [{ system, sampling, max_tokens, drop_oldest }, setAll] = useState(saved);
+  const [{ system, sampling, max_tokens, thinking, drop_oldest }, setAll] = useState(saved);
   const [error, setError] = useState("");
+  const model = selectedModel.value;
+  const choices = useResult(() => Chats.ThinkingChoices(model), [model]).value ?? [];
   const set = (change: Partial<Conversation>) => setAll((before) => ({ ...before, ...change }));
 
   function save() {
-    configure(id, { system, sampling, max_tokens, drop_oldest }).then(onClose, (cause: unknown) =>
+    configure(id, { system, sampling, max_tokens, thinking, drop_oldest }).then(onClose, (cause: unknown) =>
       setError(messageOf(cause)),
     );
   }
@@ -64,6 +76,23 @@ export function ChatSettings({ onClose }: { onClose: () => void }) {
           />
         </label>
       </div>
+      {choices.length > 0 && (
+        <label class="stacked">
+          Thinking
+          {/* A choice that only another model allows is kept, and this one takes its default. */}
+          <select
+            value={choices.includes(thinking) ? thinking : ""}
+            onChange={(event) => set({ thinking: event.currentTarget.value })}
+          >
+            <option value="">Default</option>
+            {choices.map((choice) => (
+              <option key={choice} value={choice}>
+                {thinkingLabels[choice]}
+              </option>
+            ))}
+          </select>
+        </label>
+      )}
       <label class="check">
         <input
           type="checkbox"

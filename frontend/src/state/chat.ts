@@ -25,6 +25,7 @@ const blank: Thread = {
     system: "",
     sampling: {},
     max_tokens: 0,
+    thinking: "",
     pinned: false,
     created: 0,
     updated: 0,

@@ -79,6 +79,7 @@ export namespace history {
 	    system: string;
 	    sampling: Sampling;
 	    max_tokens: number;
+	    thinking: string;
 	    drop_oldest: boolean;
 	    pinned: boolean;
 	    created: number;
@@ -198,6 +199,7 @@ export namespace wire {
 	    budget_tokens: number;
 	    resident_share?: number;
 	    notes: string[];
+	    thinking: string[];
 	}
 	export interface Preview {
 	    name: string;

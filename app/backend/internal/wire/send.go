@@ -68,10 +68,9 @@ func (c *Command) ownTexts() []*string {
 	default:
 		return nil
 	}
-	request.Messages = slices.Clone(request.Messages)
-	texts := []*string{&request.Prompt}
-	for i := range request.Messages {
-		texts = append(texts, &request.Messages[i].Content)
+	request.Messages, request.Tools = slices.Clone(request.Messages), slices.Clone(request.Tools)
+	for i, message := range request.Messages {
+		request.Messages[i].ToolCalls = slices.Clone(message.ToolCalls)
 	}
-	return texts
+	return request.Texts()
 }

@@ -12,10 +12,15 @@ import (
 
 func TestCommandsArriveWholeAndTheirTextsUnescaped(t *testing.T) {
 	const long = 1 << 20
+	escaped, object := strings.Repeat("\x01", long), generate.Object(`{"b": 1,  "a": "`+strings.Repeat("<", long)+`"}`)
 	commands := func() []Command {
 		return []Command{
 			{Generate: &generate.Request{
-				Messages: []generate.Message{{Role: "system"}, {Role: "user", Content: strings.Repeat("\x01", long)}},
+				Messages: []generate.Message{
+					{Role: "system"}, {Role: "user", Content: escaped}, {Role: "tool", ToolCallID: escaped},
+					{Role: "assistant", Reasoning: escaped, ToolCalls: []generate.ToolCall{{Name: "a", Arguments: object}}},
+				},
+				Tools: []generate.Tool{{Name: "a", Description: escaped, Parameters: object}}, Thinking: generate.ThinkLow,
 				Sampling: generate.Sampling{Temperature: new(0.0)},
 			}},
 			{Cancel: true},
@@ -29,7 +34,7 @@ func TestCommandsArriveWholeAndTheirTextsUnescaped(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if pipe.Len() > long+1000 || !reflect.DeepEqual(sent, commands()) {
+	if pipe.Len() > 6*long+1000 || !reflect.DeepEqual(sent, commands()) {
 		t.Errorf("sending took %d bytes, or changed its commands", pipe.Len())
 	}
 	r := bufio.NewReader(&pipe)

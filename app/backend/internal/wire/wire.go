@@ -28,6 +28,7 @@ type Command struct {
 	Expect    *Expect           `json:",omitempty"`
 	Generate  *generate.Request `json:",omitempty"` // gives a Generated
 	Count     *Count            `json:",omitempty"` // gives a number of tokens
+	Thinking  *Pack             `json:",omitempty"` // gives its thinking choices
 	Ping      bool              `json:",omitempty"` // gives whether the loaded model can still read its pack
 	Measure   *Measure          `json:",omitempty"` // gives a Preview
 	Discover  bool              `json:",omitempty"` // gives a list of storage.Found
@@ -35,13 +36,14 @@ type Command struct {
 
 // Event has exactly one field set, but for Full.
 type Event struct {
-	Text     string              `json:",omitempty"`
-	Progress *generate.Progress  `json:",omitempty"`
-	Division *Division           `json:",omitempty"`
-	Thinking bool                `json:",omitempty"`
-	Done     json.RawMessage     `json:",omitempty"`
-	Error    string              `json:",omitempty"`
-	Full     *generate.FullError `json:",omitempty"` // beside Error, if that is what it is
+	Text      string              `json:",omitempty"`
+	Reasoning string              `json:",omitempty"`
+	ToolCall  *generate.ToolCall  `json:",omitempty"`
+	Progress  *generate.Progress  `json:",omitempty"`
+	Division  *Division           `json:",omitempty"`
+	Done      json.RawMessage     `json:",omitempty"`
+	Error     string              `json:",omitempty"`
+	Full      *generate.FullError `json:",omitempty"` // beside Error, if that is what it is
 }
 
 // Machine is what the native libraries say of this machine.
@@ -128,6 +130,9 @@ type Expect struct {
 	Storing   bool // the parent is about to put it in the history
 }
 
+// Pack names a model in a library.
+type Pack struct{ Library, Name string }
+
 // Count asks how many tokens a request has. A worker with a model loaded counts with that one.
 type Count struct {
 	Library, Name string
@@ -143,6 +148,8 @@ type Loaded struct {
 	BudgetTokens  int      `json:"budget_tokens"`  // the longest context that the budget holds, at most ContextTokens
 	ResidentShare *float64 `json:"resident_share"` // of the experts; nil for a dense model
 	Notes         []string `json:"notes"`          // sentences for the user
+
+	Thinking []generate.Thinking `json:"thinking"` // the choices that it allows beside its default
 }
 
 // Generated is a reply, and the model after it.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/ardanlabs/jinja"
+
+	"sluice/engine/generate"
 )
 
 // The limits of one render. Those on size and steps grow with the conversation.
@@ -47,10 +49,11 @@ type guard struct {
 	unchecked     int // bytes that may have been allocated since the heap was measured
 }
 
-func newGuard(messages []Message, sourceBytes int) *guard {
-	input := 0
+func newGuard(conversation Conversation, sourceBytes int) *guard {
+	messages := conversation.Messages
+	input := (&generate.Request{Messages: messages, Tools: conversation.Tools}).TextBytes()
 	for _, message := range messages {
-		input += len(message.Role) + len(message.Content) + 8*itemBytes
+		input += len(message.Role) + 8*itemBytes*(1+len(message.ToolCalls))
 	}
 	return &guard{
 		sourceBytes:   sourceBytes,

@@ -21,13 +21,10 @@ import (
 // MaxSourceBytes limits a template. The longest published ones have about 30 KB.
 const MaxSourceBytes = 256 << 10
 
-// Message is one turn of a conversation.
-type Message struct{ Role, Content string }
-
 // Template is a compiled chat template. It is safe for concurrent use.
 type Template struct {
-	compiled    *jinja.Template
-	sourceBytes int
+	compiled *jinja.Template
+	source   string
 }
 
 // Compile parses a template.
@@ -44,7 +41,7 @@ func Compile(source string) (_ *Template, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Template{compiled: compiled, sourceBytes: len(source)}, nil
+	return &Template{compiled: compiled, source: source}, nil
 }
 
 // normalizeLines does what Jinja2's lexer does first: every line ends in \n, except the last.
@@ -52,12 +49,14 @@ func normalizeLines(source string) string {
 	return strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(source), "\n")
 }
 
-// Render returns the prompt for messages, with the opening of the assistant's next turn. tokens holds bos_token and
-// its like, and now is the time that strftime_now tells.
-func (t *Template) Render(messages []Message, tokens map[string]string, now time.Time) (_ string, err error) {
+// Mentions reports whether the template's source has a word.
+func (t *Template) Mentions(word string) bool { return strings.Contains(t.source, word) }
+
+// Render returns the prompt for a conversation, with the opening of the assistant's next turn.
+func (t *Template) Render(conversation Conversation) (_ string, err error) {
 	defer recoverAsError(&err)
-	values := variables(messages, tokens, now)
-	guard := newGuard(messages, t.sourceBytes)
+	values := conversation.variables()
+	guard := newGuard(conversation, len(t.source))
 	guard.install(values)
 	text, err := t.compiled.RenderValues(values)
 	if err != nil {
@@ -67,28 +66,6 @@ func (t *Template) Render(messages []Message, tokens map[string]string, now time
 		return "", err
 	}
 	return strings.ToValidUTF8(text, "\uFFFD"), nil
-}
-
-func variables(messages []Message, tokens map[string]string, now time.Time) map[string]jinja.Value {
-	turns := make([]jinja.Value, len(messages))
-	for i, message := range messages {
-		turns[i] = jinja.NewDict()
-		turns[i].AsDict().Set("role", jinja.NewString(message.Role))
-		turns[i].AsDict().Set("content", jinja.NewString(message.Content))
-	}
-	values := map[string]jinja.Value{
-		"messages":              jinja.NewList(turns),
-		"tools":                 jinja.None(),
-		"documents":             jinja.None(),
-		"add_generation_prompt": jinja.NewBool(true),
-		"strftime_now": function(func(c call) (jinja.Value, error) {
-			return jinja.NewString(strftime(now, asText(c.argument(0, "format")))), nil
-		}),
-	}
-	for name, text := range tokens {
-		values[name] = jinja.NewString(text)
-	}
-	return values
 }
 
 var timeLayouts = []string{

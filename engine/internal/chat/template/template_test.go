@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/ardanlabs/jinja"
+
+	"sluice/engine/generate"
 )
 
 var (
@@ -18,32 +20,32 @@ var (
 	tokens = map[string]string{"bos_token": "<s>", "eos_token": "</s>"}
 )
 
-func conversation(exchanges int) []Message {
-	messages := []Message{{"system", "Be brief."}}
+func conversation(exchanges int) []generate.Message {
+	messages := []generate.Message{{Role: "system", Content: "Be brief."}}
 	for i := range exchanges {
 		messages = append(messages,
-			Message{"user", fmt.Sprintf(" Question %d: 100%% of {0}? ", i)},
-			Message{"assistant", "<think>\nhm\n</think>\n\n" + strings.Repeat("An answer. ", 40)})
+			generate.Message{Role: "user", Content: fmt.Sprintf(" Question %d: 100%% of {0}? ", i)},
+			generate.Message{Role: "assistant", Content: "<think>\nhm\n</think>\n\n" + strings.Repeat("An answer. ", 40)})
 	}
-	return append(messages, Message{"user", "日本語"})
+	return append(messages, generate.Message{Role: "user", Content: "日本語"})
 }
 
-func render(source string, messages []Message) (string, error) {
+func render(source string, messages []generate.Message) (string, error) {
 	template, err := Compile(source)
 	if err != nil {
 		return "", err
 	}
-	return template.Render(messages, tokens, noon)
+	return template.Render(Conversation{Messages: messages, Tokens: tokens, Now: noon})
 }
 
 // checkUnchanged asserts that source renders, and as it does without the guard.
-func checkUnchanged(t *testing.T, source string, messages []Message) {
+func checkUnchanged(t *testing.T, source string, messages []generate.Message) {
 	t.Helper()
 	plain, err := jinja.Compile(normalizeLines(source))
 	if err != nil {
 		t.Fatal(err)
 	}
-	want, err := plain.RenderValues(variables(messages, tokens, noon))
+	want, err := plain.RenderValues(Conversation{Messages: messages, Tokens: tokens, Now: noon}.variables())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -69,7 +71,7 @@ func TestGuardLeavesPublishedTemplatesUnchanged(t *testing.T) {
 			}
 			checkUnchanged(t, string(source), conversation(0))
 			checkUnchanged(t, string(source), conversation(150))
-			checkUnchanged(t, string(source), []Message{{"user", strings.Repeat("A long text.\n", 100_000)}})
+			checkUnchanged(t, string(source), []generate.Message{{Role: "user", Content: strings.Repeat("A long text.\n", 100_000)}})
 		})
 	}
 }

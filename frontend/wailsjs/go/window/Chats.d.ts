@@ -25,6 +25,8 @@ export function Restore(arg1:string):Promise<void>;
 
 export function Stop(arg1:string):Promise<void>;
 
+export function ThinkingChoices(arg1:string):Promise<Array<string>>;
+
 export function Thread(arg1:string):Promise<history.Thread>;
 
 export function Update(arg1:history.Conversation):Promise<void>;

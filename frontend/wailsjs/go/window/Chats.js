@@ -46,6 +46,10 @@ export function Stop(arg1) {
   return window['go']['window']['Chats']['Stop'](arg1);
 }
 
+export function ThinkingChoices(arg1) {
+  return window['go']['window']['Chats']['ThinkingChoices'](arg1);
+}
+
 export function Thread(arg1) {
   return window['go']['window']['Chats']['Thread'](arg1);
 }
