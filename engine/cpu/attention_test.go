@@ -1,9 +1,12 @@
 package cpu
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"math/cmplx"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/x448/float16"
@@ -19,76 +22,214 @@ func rotary(dim int) *tensor.Rotary {
 	return r
 }
 
-// attention is the textbook formula, in float64.
-func attention(shape tensor.Attention, q, k, v []float32, tokens int) []float64 {
-	dim, half := shape.HeadDim, shape.HeadDim/2
-	rotated := func(x []float32, heads int) []float64 {
-		out := make([]float64, len(x))
-		for at := 0; at < len(x); at += dim {
-			for i, frequency := range shape.Rotary.Frequencies {
-				sin, cos := math.Sincos(float64(at/dim/heads) * float64(frequency))
-				a, b := float64(shape.Rotary.Amplitude*x[at+i]), float64(shape.Rotary.Amplitude*x[at+half+i])
-				out[at+i], out[at+half+i] = a*cos-b*sin, b*cos+a*sin
-			}
-		}
-		return out
+// rotated turns one head to a position, in float64.
+func rotated[F float32 | float64](r *tensor.Rotary, head []F, position int) []float64 {
+	out := make([]float64, len(head))
+	for i, value := range head {
+		out[i] = float64(value)
 	}
-	queries, keys, out := rotated(q, shape.Heads), rotated(k, shape.KVHeads), make([]float64, len(q))
-	for query := range tokens * shape.Heads {
-		total, mixed := 0.0, out[query*dim:][:dim]
-		for position := range query/shape.Heads + 1 {
-			at := (position*shape.KVHeads + query%shape.Heads/(shape.Heads/shape.KVHeads)) * dim
-			var score float64
-			for i := range dim {
-				score += queries[query*dim+i] * keys[at+i]
-			}
-			weight := math.Exp(score * float64(shape.Scale))
-			total += weight
-			for i := range mixed {
-				mixed[i] += weight * float64(v[at+i])
-			}
+	for i, frequency := range r.Frequencies {
+		first, second := i, i+len(r.Frequencies)
+		if r.Adjacent {
+			first, second = 2*i, 2*i+1
 		}
-		for i := range mixed {
-			mixed[i] /= total
+		turned := complex(out[first], out[second]) * cmplx.Rect(float64(r.Amplitude), float64(position)*float64(frequency))
+		out[first], out[second] = real(turned), imag(turned)
+	}
+	return out
+}
+
+func dot(a, b []float64) (sum float64) {
+	for i := range a {
+		sum += a[i] * b[i]
+	}
+	return sum
+}
+
+// prompt is random input for one attention layer.
+type prompt struct {
+	tensor.Attention
+	q, k, v, indexQ, indexK []float32
+	sinks, indexGain        sample // without weights if there are none
+}
+
+func randomPrompt(random *rand.Rand, shape tensor.Attention, tokens int, sinks bool) *prompt {
+	some := func(cols int) []float32 { return randomFloats(random, tokens*cols) }
+	p := &prompt{Attention: shape, q: some(shape.Heads * shape.HeadDim), k: some(shape.KVHeads * shape.HeadDim)}
+	if shape.Latent == 0 {
+		p.v = some(shape.KVHeads * shape.HeadDim)
+	}
+	if x := shape.Indexer; x.Heads > 0 {
+		p.indexQ, p.indexK, p.indexGain = some(x.Heads*x.Dim), some(x.Dim), randomVector(random, x.Dim, tensor.BF16)
+		for i, value := range p.indexK {
+			p.indexK[i] = float16.Fromfloat32(value).Float32() // or rounding would change which blocks are picked
+		}
+	}
+	if sinks {
+		p.sinks = randomVector(random, shape.Heads, tensor.BF16)
+	}
+	return p
+}
+
+func (p *prompt) blockKey(block int) []float64 {
+	x := p.Indexer
+	key := make([]float64, x.Dim)
+	for i, value := range p.indexK[block*x.Block*x.Dim:][:x.Block*x.Dim] {
+		key[i%x.Dim] += float64(value) / float64(x.Block)
+	}
+	size := math.Sqrt(dot(key, key)/float64(x.Dim) + float64(x.Epsilon))
+	for i := range key {
+		key[i] *= p.indexGain.weights[i] / size
+	}
+	return rotated(p.Rotary, key, block*x.Block)
+}
+
+// seen lists the positions that a token attends to.
+func (p *prompt) seen(token int, blockKeys [][]float64) (positions []int) {
+	x := p.Indexer
+	scores, best := make([]float64, len(blockKeys)), make([]int, len(blockKeys))
+	for head := range x.Heads {
+		query := rotated(p.Rotary, p.indexQ[(token*x.Heads+head)*x.Dim:][:x.Dim], token)
+		for block, key := range blockKeys {
+			scores[block], best[block] = scores[block]+max(0, dot(query, key)), block
+		}
+	}
+	slices.SortStableFunc(best, func(a, b int) int { return cmp.Compare(scores[b], scores[a]) })
+	for position := range token + 1 {
+		passed := p.Window > 0 && position <= token-p.Window
+		if dropped := x.Heads > 0 && slices.Index(best, position/x.Block) >= x.Blocks; !passed && !dropped {
+			positions = append(positions, position)
+		}
+	}
+	return positions
+}
+
+// textbook is the plain formula, in float64.
+func (p *prompt) textbook() (out []float64) {
+	dim := p.HeadDim
+	var keys, blockKeys [][]float64
+	for key := range slices.Chunk(p.k, dim) {
+		keys = append(keys, rotated(p.Rotary, key, len(keys)/p.KVHeads))
+	}
+	for token := range len(keys) / p.KVHeads {
+		if p.Indexer.Heads > 0 && (token+1)%p.Indexer.Block == 0 {
+			blockKeys = append(blockKeys, p.blockKey(len(blockKeys)))
+		}
+		seen := p.seen(token, blockKeys)
+		for head := range p.Heads {
+			query := rotated(p.Rotary, p.q[(token*p.Heads+head)*dim:][:dim], token)
+			total, mixed := 0.0, make([]float64, p.ValueDim())
+			if p.sinks.weights != nil {
+				total = math.Exp(p.sinks.weights[head])
+			}
+			for _, position := range seen {
+				at, values := position*p.KVHeads+head/(p.Heads/p.KVHeads), p.v
+				if p.Latent > 0 {
+					values = p.k[dim-p.Latent:]
+				}
+				weight := math.Exp(dot(query, keys[at]) * float64(p.Scale))
+				total += weight
+				for i := range mixed {
+					mixed[i] += weight * float64(values[at*dim+i])
+				}
+			}
+			for _, value := range mixed {
+				out = append(out, value/total)
+			}
 		}
 	}
 	return out
 }
 
+func (p *prompt) stepper(t *testing.T, b *backend) stepper {
+	var extras tensor.AttendExtras
+	if p.sinks.weights != nil {
+		extras.Sinks = p.sinks.load(t, b)
+	}
+	if p.Indexer.Heads > 0 {
+		extras.IndexGain = p.indexGain.load(t, b)
+	}
+	tokens := len(p.q) / p.Heads / p.HeadDim
+	return stepper{b, tokens, b.NewKV(p.Attention), func(state tensor.State, rows func([]float32) tensor.Tensor) tensor.Tensor {
+		extras.IndexQueries, extras.IndexKeys = rows(p.indexQ), rows(p.indexK)
+		return b.Attend(rows(p.q), rows(p.k), rows(p.v), state, extras)
+	}}
+}
+
 func TestAttentionIsRightAndTheSameInAnyBatch(t *testing.T) {
-	const tokens = pageTokens + 9
 	random := rand.New(rand.NewPCG(6, 6))
-	for i, sizes := range [][3]int{{4, 2, 16}, {3, 1, 80}, {1, 1, 64}, {1, 1, 6}} {
-		shape := tensor.Attention{Heads: sizes[0], KVHeads: sizes[1], HeadDim: sizes[2], Scale: 0.2, Rotary: rotary(sizes[2])}
-		qCols, kvCols := shape.Heads*shape.HeadDim, shape.KVHeads*shape.HeadDim
-		q, k, v := randomFloats(random, tokens*qCols), randomFloats(random, tokens*kvCols), randomFloats(random, tokens*kvCols)
-		format, tolerance := quantized, 0.02
-		if i%2 == 0 {
-			format, tolerance = tensor.Format{DType: tensor.F32}, 0.001
-		}
-		want := attention(shape, q, k, v, tokens)
-		var first firstResult
-		t.Run(fmt.Sprint(sizes), func(t *testing.T) {
-			eachBackend(t, format, func(t *testing.T, b *backend) {
-				kv := b.NewKV(shape)
-				defer kv.Free()
-				for _, batch := range []int{chunkTokens, 1, 7} {
-					kv.Trim(0)
-					var got []float32
-					for at := 0; at < tokens; at += batch {
-						end := min(at+batch, tokens)
-						if err := kv.Reserve(end); err != nil {
-							t.Fatal(err)
-						}
-						out := b.Attend(b.fromValues(qCols, q[at*qCols:end*qCols]), b.fromValues(kvCols, k[at*kvCols:end*kvCols]),
-							b.fromValues(kvCols, v[at*kvCols:end*kvCols]), kv, tensor.AttendExtras{})
-						got = append(got, out.(*activation).values...)
-					}
-					first.check(t, got)
-				}
-				checkClose(t, first.values, want, tolerance)
+	adjacent, proportional := rotary(8), rotary(16)
+	adjacent.Adjacent = true
+	clear(proportional.Frequencies[2:])
+	indexer := func(heads, block, blocks int) tensor.Indexer {
+		return tensor.Indexer{Heads: heads, Dim: 12, Block: block, Blocks: blocks, Epsilon: 0.01}
+	}
+	const long = pageTokens + 9
+	for _, c := range []struct {
+		name   string
+		tokens int
+		shape  tensor.Attention
+	}{
+		{"grouped", long, tensor.Attention{Heads: 4, KVHeads: 2, HeadDim: 16, Rotary: proportional}},
+		{"partial", 70, tensor.Attention{Heads: 3, KVHeads: 1, HeadDim: 80, Rotary: rotary(20)}},
+		{"odd", 70, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 6, Rotary: rotary(6)}},
+		{"wide", 9, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 1088, Rotary: adjacent}},
+		{"window of 1", long, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 16, Rotary: adjacent, Window: 1}},
+		{"short window", 2 * long, tensor.Attention{Heads: 2, KVHeads: 2, HeadDim: 16, Rotary: rotary(16), Window: 37}},
+		{"long window", 3 * long, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 16, Rotary: rotary(16), Window: 258}},
+		{"latent", long, tensor.Attention{Heads: 3, KVHeads: 1, HeadDim: 24, Rotary: adjacent, Latent: 16}},
+		{"latent of many heads", 70, tensor.Attention{Heads: 20, KVHeads: 1, HeadDim: 90, Rotary: adjacent, Latent: 80}},
+		{"wide latent", 9, tensor.Attention{Heads: 2, KVHeads: 1, HeadDim: 1088, Rotary: rotary(64), Latent: 1024}},
+		{"indexer", long, tensor.Attention{Heads: 6, KVHeads: 2, HeadDim: 16, Rotary: rotary(8), Indexer: indexer(3, 4, 20)}},
+		{"indexer with ties", long, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 80, Rotary: rotary(8), Indexer: indexer(1, 2, 50)}},
+		{"large blocks", long + 64, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 16, Rotary: adjacent, Indexer: indexer(2, 32, 2)}},
+	} {
+		c.shape.Scale = float32(1 / math.Sqrt(float64(c.shape.HeadDim)))
+		for _, format := range []tensor.Format{quantized, {DType: tensor.F32}} {
+			p, tolerance := randomPrompt(random, c.shape, c.tokens, format.Quantized()), 0.001
+			if format.Quantized() {
+				tolerance = 0.02
+			}
+			t.Run(fmt.Sprint(c.name, ",", format), func(t *testing.T) {
+				checkClose(t, checkState(t, format, p.stepper), p.textbook(), tolerance)
 			})
-		})
+		}
+	}
+}
+
+func TestAWindowKeepsToItsCostAndTrimsWhileItCan(t *testing.T) {
+	random := rand.New(rand.NewPCG(11, 11))
+	for _, window := range []int{1, 128, 257, 258} {
+		shape := tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 16, Scale: 1, Rotary: rotary(16), Window: window}
+		p := randomPrompt(random, shape, 5*pageTokens, false)
+		b := openFastest(t)
+		s := p.stepper(t, b)
+		want, state := s.run(t, s.tokens, chunkTokens), s.state.(*windowState)
+		if !state.Trim(s.tokens - 1) {
+			t.Errorf("a window of %d cannot forget its last token", window)
+		}
+		if state.Trim(pageTokens) || state.Len() != s.tokens-1 {
+			t.Errorf("a window of %d went back to tokens that it should have dropped", window)
+		}
+		for range 200 {
+			if back := max(0, state.Len()-random.IntN(300)); !state.Trim(back) && random.IntN(8) == 0 {
+				state.Trim(0)
+			}
+			from := state.Len()
+			got := s.run(t, min(s.tokens, from+random.IntN(400)), 1+random.IntN(chunkTokens))
+			(&firstResult{got}).check(t, want[from*shape.HeadDim:])
+			if held := int64(len(state.pages) * pageBytes(state.layout)); held > b.KVBytes(shape, state.Len()) {
+				t.Fatalf("a window of %d holds %d bytes at %d tokens", window, held, state.Len())
+			}
+		}
+		state.Free()
+	}
+}
+
+func TestALatentIsCachedOnce(t *testing.T) {
+	shape := tensor.Attention{Heads: 20, KVHeads: 1, HeadDim: 576, Latent: 512}
+	if got := openFastest(t).KVBytes(shape, 1024); got != 1024*576*2 {
+		t.Errorf("1,024 tokens take %d bytes", got)
 	}
 }
 

@@ -113,16 +113,24 @@ INLINE void attend_rows(const sluice_attention *a, const query_tile *tile, const
     finish_mixing(a, tile, inverses);
 }
 
-INLINE void attend_typed(const sluice_attention *a, const query_tile *tile, const bool half) {
-    if (keys_are_rows(a)) attend_rows(a, tile, half);
-    else if (tile->count == 1) attend_blocks(a, tile, 1, half);
-    else if (tile->count == 2) attend_blocks(a, tile, 2, half);
-    else if (tile->count == 3) attend_blocks(a, tile, 3, half);
-    else attend_blocks(a, tile, SLUICE_QUERIES, half);
+INLINE void attend_few(const sluice_attention *a, const query_tile *tile, const bool half) {
+    switch (tile->count) {
+    case 1: attend_blocks(a, tile, 1, half); break;
+    case 2: attend_blocks(a, tile, 2, half); break;
+    case 3: attend_blocks(a, tile, 3, half); break;
+    default: attend_blocks(a, tile, SLUICE_QUERIES, half);
+    }
+}
+
+// Not inlined, so that its panel and its registers are not the other kernel's concern.
+__attribute__((noinline)) static void attend_many(const sluice_attention *a, const query_tile *tile) {
+    if (a->half) attend_rows(a, tile, true);
+    else attend_rows(a, tile, false);
 }
 
 static void attend(const sluice_attention *a, const query_tile *tile) {
     if (value_dim(a) % LANES) sluice_plain.attend(a, tile);
-    else if (a->half) attend_typed(a, tile, true);
-    else attend_typed(a, tile, false);
+    else if (keys_are_rows(a)) attend_many(a, tile);
+    else if (a->half) attend_few(a, tile, true);
+    else attend_few(a, tile, false);
 }
