@@ -118,7 +118,8 @@ void sluice_recur(sluice_machine m, sluice_delta d);
 // With up NULL, out is the function of gate alone.
 void sluice_gate(sluice_machine m, sluice_gating gating, const float *gate, const float *up, float *out, size_t count);
 // gain may be NULL for ones.
-void sluice_rms_norm(sluice_machine m, const float *x, const float *gain, float epsilon, float *out, int rows, int cols);
+void sluice_rms_norm(sluice_machine m, const float *x, const float *gain, float epsilon, float *out, int rows,
+                     int cols);
 // out[r] = x[r] + vector, and out[r] = x[r] * vector.
 void sluice_add_vector(sluice_machine m, const float *x, const float *vector, float *out, int rows, int cols);
 void sluice_scale_columns(sluice_machine m, const float *x, const float *vector, float *out, int rows, int cols);

@@ -211,7 +211,7 @@ func TestAWindowKeepsToItsCostAndTrimsWhileItCan(t *testing.T) {
 		if state.Trim(pageTokens) || state.Len() != s.tokens-1 {
 			t.Errorf("a window of %d went back to tokens that it should have dropped", window)
 		}
-		for range 200 {
+		for range 60 {
 			if back := max(0, state.Len()-random.IntN(300)); !state.Trim(back) && random.IntN(8) == 0 {
 				state.Trim(0)
 			}

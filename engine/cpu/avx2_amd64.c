@@ -36,7 +36,8 @@ INLINE void load_columns(const uint8_t *rows, size_t stride, vu words[4]) {
 }
 
 INLINE vu look_up(const uint8_t table[16], vu bytes) {
-    return (vu)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table)), (__m256i)bytes);
+    __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
+    return (vu)_mm256_shuffle_epi8(entries, (__m256i)bytes);
 }
 
 // The partial sum is in 16-bit lanes: eight steps reach at most 8 * 2 * 15 * 127 = 30,480.

@@ -30,7 +30,8 @@ INLINE float evaluate(float x, const int function) {
     case SLUICE_SIGMOID: return times_sigmoid(either(x != x, x, 1.0f), x);
     case SLUICE_GELU: return times_sigmoid(x, 1.59576912f * fmaf(0.044715f * x * x, x, x));
     case SLUICE_TANH: { // near zero the quotient would cancel, so a series takes over
-        float square = x * x, series = fmaf(fmaf(fmaf(-17.0f / 315, square, 2.0f / 15), square, -1.0f / 3), square, 1.0f);
+        float square = x * x;
+        float series = fmaf(fmaf(fmaf(-17.0f / 315, square, 2.0f / 15), square, -1.0f / 3), square, 1.0f);
         return either(square > 0.04f, 1.0f - times_sigmoid(2.0f, -2.0f * x), x * series);
     }
     default: return x == 0 ? 0 : copysignf(sqrtf(fabsf(x) < 1e-6f ? 1e-6f : fabsf(x)), x);

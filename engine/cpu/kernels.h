@@ -94,7 +94,9 @@ void sluice_pick(sluice_machine m, const sluice_attention *a);
 
 INLINE int min_int(int a, int b) { return a < b ? a : b; }
 INLINE size_t round_up(size_t n, size_t step) { return (n + step - 1) / step * step; }
-INLINE float *thread_floats(const sluice_machine *m, int thread) { return (float *)(m->scratch + thread * m->scratch_stride); }
+INLINE float *thread_floats(const sluice_machine *m, int thread) {
+    return (float *)(m->scratch + thread * m->scratch_stride);
+}
 
 INLINE uint32_t float_bits(float value) {
     uint32_t bits;

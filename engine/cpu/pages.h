@@ -15,7 +15,9 @@ INLINE bool keys_are_rows(const sluice_attention *a) { return a->latent || a->in
 // Elements from one dimension of a key to the next.
 INLINE size_t key_step(const sluice_attention *a) { return keys_are_rows(a) ? 1 : SLUICE_KV_BLOCK; }
 
-INLINE size_t head_bytes(const sluice_attention *a) { return (a->latent ? 1 : 2) * SLUICE_KV_PAGE * a->dim * kv_size(a); }
+INLINE size_t head_bytes(const sluice_attention *a) {
+    return (a->latent ? 1 : 2) * SLUICE_KV_PAGE * a->dim * kv_size(a);
+}
 
 INLINE uint8_t *head_at(const sluice_attention *a, int head, int position) {
     return a->pages[position / SLUICE_KV_PAGE - a->first_page] + head * head_bytes(a);
@@ -43,7 +45,8 @@ INLINE float *block_key_at(const sluice_attention *a, int block) {
 }
 
 INLINE uint8_t *index_key_at(const sluice_attention *a, int position) {
-    return head_at(a, a->kv_heads, position) + block_keys_bytes(a) + position % SLUICE_KV_PAGE * a->indexer.dim * kv_size(a);
+    uint8_t *keys = head_at(a, a->kv_heads, position) + block_keys_bytes(a);
+    return keys + position % SLUICE_KV_PAGE * a->indexer.dim * kv_size(a);
 }
 
 #endif

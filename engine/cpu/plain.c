@@ -15,8 +15,11 @@ static float weight(const sluice_matrix *w, int row, int col) {
     if (!w->bits) return element(weights, col, w->dtype);
     size_t group = ((size_t)row * w->cols + col) / w->group;
     int code = weight_code(weights, col, w->bits);
-    if (w->mode == SLUICE_AFFINE) return element(w->scales, group, w->dtype) * (float)code + element(w->biases, group, w->dtype);
-    return (is_fp4(w) ? (float)doubled_fp4(code) / 2 : from_e4m3((uint8_t)code)) * byte_scale(w->scales[group], w->mode);
+    if (w->mode == SLUICE_AFFINE) {
+        return element(w->scales, group, w->dtype) * (float)code + element(w->biases, group, w->dtype);
+    }
+    float value = is_fp4(w) ? (float)doubled_fp4(code) / 2 : from_e4m3((uint8_t)code);
+    return value * byte_scale(w->scales[group], w->mode);
 }
 
 void sluice_read_row(sluice_matrix w, int row, float *out) {
@@ -56,7 +59,8 @@ static void multiply(const sluice_product *p, int first, int last, uint8_t *scra
     for (int row = first; row < last; row++) {
         for (int t = 0; t < p->tokens; t++) {
             const uint8_t *x = p->in[t];
-            p->out[t][row] = takes_floats(&p->w) ? float_dot(&p->w, row, (const float *)x) : quantized_dot(&p->w, row, x);
+            if (takes_floats(&p->w)) p->out[t][row] = float_dot(&p->w, row, (const float *)x);
+            else p->out[t][row] = quantized_dot(&p->w, row, x);
         }
     }
 }
@@ -100,4 +104,6 @@ static void recur(const delta_strip *s) {
     }
 }
 
-const sluice_kernels sluice_plain = {.name = "plain", .multiply = multiply, .attend = attend, .recur = recur, ROW_KERNELS};
+const sluice_kernels sluice_plain = {
+    .name = "plain", .multiply = multiply, .attend = attend, .recur = recur, ROW_KERNELS,
+};

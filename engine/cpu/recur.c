@@ -26,7 +26,9 @@ void sluice_convolve(sluice_machine m, sluice_convolution c) {
 
 static int strips(const sluice_delta *d) { return (d->value_dim + STRIP - 1) / STRIP; }
 
-size_t sluice_delta_bytes(sluice_delta d) { return (size_t)d.value_heads * strips(&d) * d.key_dim * STRIP * sizeof(float); }
+size_t sluice_delta_bytes(sluice_delta d) {
+    return (size_t)d.value_heads * strips(&d) * d.key_dim * STRIP * sizeof(float);
+}
 
 size_t sluice_delta_floats(sluice_delta d) { return (size_t)d.tokens * 2 * (d.key_heads * d.key_dim + d.value_heads); }
 

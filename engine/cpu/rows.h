@@ -30,7 +30,8 @@ INLINE void quantize_group(const float *restrict x, const int group, const int b
         UNROLL for (int j = 0; j < 8; j++) codes[i + code_place(j, bits)] = rounded[i + j];
     }
     float scale = bits_float(largest) / 127.0f;
-    *summary = fp4 ? (group_summary){scale / 2, 0, -FP4_OFFSET * sum} : (group_summary){scale, scale * (float)sum, 128 * sum};
+    if (fp4) *summary = (group_summary){scale / 2, 0, -FP4_OFFSET * sum};
+    else *summary = (group_summary){scale, scale * (float)sum, 128 * sum};
 }
 
 static void quantize(const float *x, const sluice_matrix *w, uint8_t *row) {
@@ -84,7 +85,8 @@ static void score_blocks(const float *queries, int heads, int dim, const float *
     for (int head = 0; head < heads; head++, queries += dim) {
         float dots[SLUICE_KV_BLOCK] = {0};
         for (int i = 0; i < dim; i++) {
-            for (int b = 0; b < SLUICE_KV_BLOCK; b++) dots[b] = fmaf(queries[i], keys[i * SLUICE_KV_BLOCK + b], dots[b]);
+            const float *row = keys + i * SLUICE_KV_BLOCK;
+            for (int b = 0; b < SLUICE_KV_BLOCK; b++) dots[b] = fmaf(queries[i], row[b], dots[b]);
         }
         for (int b = 0; b < SLUICE_KV_BLOCK; b++) scores[b] += either(dots[b] > 0, dots[b], 0);
     }
@@ -97,7 +99,9 @@ INLINE void convolve_taps(const sluice_convolution *c, int first, int count, flo
     }
     for (int token = 0; token < c->tokens; token++) {
         const float *in[taps];
-        for (int tap = 0; tap < taps; tap++) in[tap] = convolution_input(c, token - (taps - 1 - tap) * c->dilation) + first;
+        for (int tap = 0; tap < taps; tap++) {
+            in[tap] = convolution_input(c, token - (taps - 1 - tap) * c->dilation) + first;
+        }
         float *restrict out = c->out + (size_t)token * c->channels + first;
         for (int i = 0; i < count; i++) {
             float sum = 0;
@@ -107,7 +111,7 @@ INLINE void convolve_taps(const sluice_convolution *c, int first, int count, flo
     }
 }
 
-// Every published model has four taps, and only a constant number vectorises.
+// Qwen's convolutions have four taps, and only a constant number vectorises.
 static void convolve(const sluice_convolution *c, int first, int count, float *scratch) {
     if (c->taps == 4) convolve_taps(c, first, count, scratch, 4);
     else convolve_taps(c, first, count, scratch, c->taps);

@@ -111,7 +111,8 @@ static void sum_rows(const row_job *job, size_t first, size_t end) {
     for (size_t r = first; r < end; r++) {
         float *out = (float *)job->out + r * job->cols;
         for (size_t term = r * job->terms, j = 0; j < (size_t)job->terms; term++, j++) {
-            job->kernels->add_scaled(j ? out : NULL, job->x + term * job->cols, job->y ? job->y[term] : 1, out, job->cols);
+            float weight = job->y ? job->y[term] : 1;
+            job->kernels->add_scaled(j ? out : NULL, job->x + term * job->cols, weight, out, job->cols);
         }
     }
 }

@@ -56,7 +56,9 @@ INLINE void prefetch(const uint8_t *from, size_t bytes) {
 }
 
 // A 256th of the E4M3 number in one byte of each word. The arithmetic shift copies its sign to where float16 has one.
-INLINE vf small_e4m3(vu words, const int byte) { return low_halves((vu)((vi)(words << (24 - 8 * byte)) >> 17) & 0xbf80); }
+INLINE vf small_e4m3(vu words, const int byte) {
+    return low_halves((vu)((vi)(words << (24 - 8 * byte)) >> 17) & 0xbf80);
+}
 
 // Writes a tile's one-byte scales as [groups][VECTORS], in sixteens.
 static void transpose_byte_scales(const sluice_matrix *w, int row, vf *scales) {

@@ -17,8 +17,8 @@ INLINE void add_products(float *const *out, int at, const float *const *a, int f
 }
 
 // The same for any number of rows.
-INLINE void add_all_products(float *const *out, int at, const float *const *a, int from, const uint8_t *b, size_t stride,
-                             int depth, int rows, const int vectors, const bool half) {
+INLINE void add_all_products(float *const *out, int at, const float *const *a, int from, const uint8_t *b,
+                             size_t stride, int depth, int rows, const int vectors, const bool half) {
     for (; rows >= SLUICE_QUERIES; rows -= SLUICE_QUERIES, out += SLUICE_QUERIES, a += SLUICE_QUERIES) {
         add_products(out, at, a, from, b, stride, depth, SLUICE_QUERIES, vectors, half);
     }
@@ -65,7 +65,7 @@ INLINE void attend_blocks(const sluice_attention *a, const query_tile *tile, con
     finish_mixing(a, tile, inverses);
 }
 
-// The keys or values of up to `count` entries of one block, as consecutive rows: in place, or gathered if they were picked.
+// The keys or values of up to `count` entries of one block, as consecutive rows. Picked ones are gathered.
 static const uint8_t *entry_rows(const sluice_attention *a, const query_tile *tile, int entry, int count, bool values) {
     enum { AHEAD = 8 };
     const size_t bytes = a->dim * kv_size(a), offset = values ? value_at(a, 0, 0) - key_at(a, 0, 0) : 0;
@@ -85,15 +85,17 @@ INLINE void attend_rows(const sluice_attention *a, const query_tile *tile, const
     const size_t size = half ? 2 : 4, stride = a->dim * size;
     for (int t = 0; t < count; t++) memset(tile->scores[t], 0, round_up(entries, WIDTH) * sizeof(float));
     for (int entry = 0; entry < entries; entry += WIDTH) {
-        const uint8_t *keys = entry_rows(a, tile, entry, WIDTH, false);
+        const uint8_t *keys = entry_rows(a, tile, entry, WIDTH, false), *ahead = keys + WIDTH * stride;
         for (int dim = 0; dim < a->dim; dim += PANEL_DIMS) {
             vf panel[PANEL_DIMS * BROAD];
             const int depth = min_int(PANEL_DIMS, a->dim - dim);
-            for (int v = 0; v < BROAD; v++) {
-                if (!tile->positions) prefetch(keys + WIDTH * stride + (dim * WIDTH + v * LANES * depth) * size, LANES * depth * size);
-                transpose_floats(keys + v * LANES * stride + dim * size, stride, depth, half ? SLUICE_F16 : SLUICE_F32, panel + v, BROAD);
+            for (int v = 0; v < BROAD; v++, ahead += LANES * depth * size) {
+                if (!tile->positions) prefetch(ahead, LANES * depth * size);
+                const uint8_t *rows = keys + v * LANES * stride + dim * size;
+                transpose_floats(rows, stride, depth, half ? SLUICE_F16 : SLUICE_F32, panel + v, BROAD);
             }
-            add_all_products(tile->scores, entry, tile->q, dim, (const uint8_t *)panel, BROAD * sizeof(vf), depth, count, BROAD, false);
+            add_all_products(tile->scores, entry, tile->q, dim, (const uint8_t *)panel, BROAD * sizeof(vf), depth,
+                             count, BROAD, false);
         }
     }
     float inverses[SWEEP_QUERIES];
@@ -103,7 +105,8 @@ INLINE void attend_rows(const sluice_attention *a, const query_tile *tile, const
         const uint8_t *values = entry_rows(a, tile, entry, SLUICE_KV_BLOCK, true);
         int depth = min_int(SLUICE_KV_BLOCK, entries - entry), dim = 0;
         for (; dim + WIDTH <= value_dim(a); dim += WIDTH) {
-            if (!tile->positions) prefetch(values + SLUICE_KV_BLOCK * (stride + dim * size), SLUICE_KV_BLOCK * WIDTH * size);
+            const uint8_t *ahead = values + SLUICE_KV_BLOCK * (stride + dim * size); // a share of the next block
+            if (!tile->positions) prefetch(ahead, SLUICE_KV_BLOCK * WIDTH * size);
             add_all_products(tile->out, dim, weights, entry, values + dim * size, stride, depth, count, BROAD, half);
         }
         for (; dim < value_dim(a); dim += LANES) {

@@ -1,6 +1,6 @@
 // The delta rule. See simd.h.
 //
-// One pass over a strip writes a token's update, reads the result with its query, and recalls with the next token's key.
+// One pass over a strip writes a token's update, reads the result with its query, and recalls with the next key.
 
 enum { STRIP_VECTORS = STRIP / LANES };
 

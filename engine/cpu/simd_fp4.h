@@ -72,7 +72,9 @@ INLINE void fp4_product(const sluice_product *p, int row, vf *scales, const int 
     const sluice_matrix *w = &p->w;
     if (p->tokens <= FEW_TOKENS && w->cols % 32 == 0) {
         for (int v = 0; v < VECTORS; v++, row += LANES) {
-            for (int t = 0; t < p->tokens; t++) store_floats(p->out[t] + row, stream_fp4(w, row, scales + v, p->in[t], group));
+            for (int t = 0; t < p->tokens; t++) {
+                store_floats(p->out[t] + row, stream_fp4(w, row, scales + v, p->in[t], group));
+            }
         }
         return;
     }
