@@ -117,7 +117,7 @@ func TestFormatsAreReadAsMLXReadsThem(t *testing.T) {
 		for _, part := range c.Parts {
 			s.parts = append(s.parts, slices.Repeat(part, copies))
 		}
-		t.Run(s.Format.String(), func(t *testing.T) {
+		t.Run(fmt.Sprint(s.Format), func(t *testing.T) {
 			eachBackend(t, s.Format, func(t *testing.T, b *backend) {
 				w := s.load(t, b)
 				(&firstResult{want}).check(t, valuesOf(b.Embed(w, []int32{0, 1})))
