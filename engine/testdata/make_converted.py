@@ -24,9 +24,9 @@ import oracle
 import torch
 import transformers
 from checkpoint import write_folder
-from fixture import HERE, VOCABULARY, Config, Tensors, text_config, write_json
+from fixture import HERE, VOCABULARY, Config, Misread, Tensors, text_config, write_json
 from layouts import STRAYS, glm_layout
-from make_models import FIXTURES, SEEDS
+from make_models import FIXTURES, SEEDS, unnoticed
 from mlx_lm.models.cache import make_prompt_cache
 from other_families import OSS_YARN
 from prompts import LENGTHS, choose_tokens, gap, write_reference
@@ -39,10 +39,11 @@ FP8_LARGEST = 448
 
 @dataclass
 class Copy:
-    """The converter's options, and the keys in which the copy's config differs from the fixture's."""
+    """The converter's options, and the keys in which the copy's config and scales differ from the fixture's."""
 
     options: Config
     config: Config = field(default_factory=dict)
+    scales: dict[str, float] = field(default_factory=dict)
 
 
 def affine(bits: int, group: int) -> Config:
@@ -64,18 +65,29 @@ def patchwork(path: str, _module: object) -> Config | bool:
 
 
 WIDE_EXPERTS: Config = {"moe_intermediate_size": 64, "shared_expert_intermediate_size": 64}
+# A random model magnifies the CPU backend's rounding from layer to layer. These keep the stream larger than what each
+# block adds to it, and the logits small. Every misread tensor must still move the result far beyond the tolerance.
+CALM = {"embed_tokens": 5.0, r"^model\.norm": 0.35}
+CALM_DELTA = CALM | {"out_proj": 1.2, "down_proj": 0.5, "dt_bias": 8.0, "shared_expert_gate": 2.5}
 COPIES = {
-    "qwen3_5_moe": Copy({"q_bits": 4, "q_group_size": 64}, WIDE_EXPERTS),
-    "qwen3_5": Copy({"quant_predicate": "mixed_3_6", "q_group_size": 128}, {"hidden_size": 128}),
-    "qwen3_next": Copy({"q_mode": "nvfp4", "quant_predicate": patchwork}, WIDE_EXPERTS),
+    "qwen3_5_moe": Copy({"q_bits": 4, "q_group_size": 64}, WIDE_EXPERTS, CALM_DELTA),
+    "qwen3_5": Copy(
+        {"quant_predicate": "mixed_3_6", "q_group_size": 128},
+        {"hidden_size": 128, "tie_word_embeddings": False},
+        CALM_DELTA | {"lm_head": 0.7},
+    ),
+    "qwen3_next": Copy(
+        {"q_mode": "nvfp4", "quant_predicate": patchwork}, WIDE_EXPERTS, CALM_DELTA | {r"^model\.norm": 0.5}
+    ),
     # The experts stay mxfp4. mlx-lm ignores truncate, swiglu_limit and swiglu_alpha.
     "gpt_oss": Copy(
         {"q_bits": 8, "q_group_size": 64},
         {"rope_scaling": OSS_YARN | {"truncate": True}, "swiglu_limit": 7.0, "swiglu_alpha": 1.702},
+        {r"^model\.norm": 0.4},
     ),
     "gemma4": Copy({"q_mode": "mxfp8"}),
     # mlx-lm gives the latent's and the query's norms the config's epsilon, where transformers always has 1e-6.
-    "glm4_moe_lite": Copy({"q_bits": 6, "q_group_size": 32}, {"rms_norm_eps": 1e-6}),
+    "glm4_moe_lite": Copy({"q_bits": 6, "q_group_size": 32}, {"rms_norm_eps": 1e-6}, CALM | {r"^model\.norm": 0.22}),
 }
 
 
@@ -118,6 +130,7 @@ def untied_tokens(model: Any, config: Config, seed: int) -> list[int]:
 def make_copy(name: str) -> None:
     folder, copy = HERE / "converted" / name, COPIES[name]
     fixture = replace(FIXTURES[name], config=FIXTURES[name].config | copy.config)
+    fixture.scales = fixture.scales | copy.scales
     shutil.rmtree(folder, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
         original = Path(scratch, name)
@@ -129,9 +142,11 @@ def make_copy(name: str) -> None:
         (folder / "README.md").unlink()
         model = load(folder)
         tokens = untied_tokens(model, text_config(config), SEEDS[name])
+        missed = unnoticed(original, tokens, [mistake for mistake in fixture.mistakes if isinstance(mistake, Misread)])
         difference = log_probabilities(load(original), tokens) - oracle.log_probabilities(oracle.load(original), tokens)
     print(f"{name}: mlx-lm is within {difference.abs().max():.4f} of transformers")
     assert difference.abs().max() < AGREEMENT
+    assert not missed, missed
     # The converter indents the tokenizer, which triples its size.
     tokenizer = folder / "tokenizer.json"
     write_json(tokenizer, json.loads(tokenizer.read_text("utf-8")))

@@ -6,6 +6,8 @@ than the tests' tolerance.
 """
 
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 
 import transformers
 from checkpoint import write_folder
@@ -23,29 +25,31 @@ FIXTURES = PLAIN | HYBRID | OTHERS
 SEEDS = {name: seed for seed, name in enumerate(FIXTURES, start=1)}
 
 
-def make(name: str) -> list[str]:
-    """Returns the mistakes that the reference cannot tell."""
-    folder, fixture = HERE / "models" / name, FIXTURES[name]
-    write_folder(folder, name, fixture, SEEDS[name])
-    tokens = untied_tokens(folder, ROUTER_MARGIN, fixture.ends, SEEDS[name])
-    expected = log_probabilities(load(folder), tokens)
-    write_reference(HERE / "reference" / f"{name}.json", {"transformers": transformers.__version__}, tokens, expected)
-
-    unnoticed = []
-    mistakes: list[Mistake] = [*fixture.mistakes, {"rms_norm_eps": 1e-6}]
+def unnoticed(folder: Path, tokens: list[int], mistakes: Sequence[Mistake]) -> list[str]:
+    """Returns the mistakes that these tokens cannot tell."""
+    expected, missed = log_probabilities(load(folder), tokens), []
     for mistake in mistakes:
         shift = (log_probabilities(load(folder, mistake), tokens) - expected).abs().max().item()
         what = mistake if isinstance(mistake, dict) else mistake.what
         print(f"  {shift:5.2f} from {what}", flush=True)
         if not shift > MISTAKE_FLOOR:
-            unnoticed.append(f"{name}: {what}")
-    return unnoticed
+            missed.append(f"{folder.name}: {what}")
+    return missed
+
+
+def make(name: str) -> list[str]:
+    folder, fixture = HERE / "models" / name, FIXTURES[name]
+    write_folder(folder, name, fixture, SEEDS[name])
+    tokens = untied_tokens(folder, ROUTER_MARGIN, fixture.ends, SEEDS[name])
+    expected = log_probabilities(load(folder), tokens)
+    write_reference(HERE / "reference" / f"{name}.json", {"transformers": transformers.__version__}, tokens, expected)
+    return unnoticed(folder, tokens, [*fixture.mistakes, {"rms_norm_eps": 1e-6}])
 
 
 def main() -> None:
     set_up()
-    if unnoticed := [mistake for name in sys.argv[1:] or FIXTURES for mistake in make(name)]:
-        raise SystemExit("These mistakes would go unnoticed:\n" + "\n".join(unnoticed))
+    if missed := [mistake for name in sys.argv[1:] or FIXTURES for mistake in make(name)]:
+        raise SystemExit("These mistakes would go unnoticed:\n" + "\n".join(missed))
 
 
 if __name__ == "__main__":

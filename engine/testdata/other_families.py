@@ -42,7 +42,7 @@ OTHERS = {
             "num_experts_per_tok": 3,
             "experts_per_token": 3,
             "swiglu_limit": 4.0,
-            "swiglu_alpha": 0.9,
+            "swiglu_alpha": 0.5,
             "tie_word_embeddings": False,
             "rope_theta": 15000,
             "rope_scaling": OSS_YARN,
@@ -78,7 +78,15 @@ OTHERS = {
             ),
         ],
         gpt_oss_layout,
-        {"gate_up_proj$": 4.0, "down_proj$": 0.15, "q_proj": 0.6, "[vo]_proj.bias": 0.4},
+        # A calmer model than the others, as the CPU backend rounds the inputs of its mxfp4 experts to 8 bits.
+        {
+            "gate_up_proj$": 4.0,
+            "down_proj$": 0.06,
+            "q_proj": 0.6,
+            "[vo]_proj.bias": 0.4,
+            "embed_tokens": 2.2,
+            "lm_head": 0.7,
+        },
     ),
     "gemma4": Fixture(
         "Gemma4ForConditionalGeneration",
