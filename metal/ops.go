@@ -90,7 +90,7 @@ func (b *backend) Upload(values []float32, rows int) tensor.Tensor {
 
 func (b *backend) Project(x tensor.Tensor, w tensor.Weight) []tensor.Tensor {
 	v, matrices := x.(*value), w.(*weight)
-	arrays := matrices.products([]int{v.rows}, func(m mlx.Matrix) mlx.Array { return b.g.Product(v.array, m) })
+	arrays := matrices.products([]int{v.rows}, func(m mlx.Matrix) mlx.Array { return b.product(v.array, m, v.cols) })
 	outputs := make([]tensor.Tensor, len(arrays))
 	for i, m := range matrices.members {
 		outputs[i] = &value{array: arrays[i], rows: v.rows, cols: m.Rows, view: m.fused()}
@@ -101,10 +101,18 @@ func (b *backend) Project(x tensor.Tensor, w tensor.Weight) []tensor.Tensor {
 func (b *backend) ProjectHeads(x tensor.Tensor, w tensor.Weight, heads int) tensor.Tensor {
 	g, v, k := b.g, x.(*value), w.(*weight).blocks[0]
 	stack := k.Matrix
-	for i, p := range k.layout {
-		stack.Parts[i] = g.Reshape(k.Parts[i], heads, k.rows/heads, p.cols)
+	for i, p := range k.layout { // with the axes of x, since CUDA refuses some strides that broadcasting leaves
+		stack.Parts[i] = g.Reshape(k.Parts[i], 1, heads, k.rows/heads, p.cols)
 	}
-	return b.fromHeads(g.Product(b.byHead(v, heads), stack), v.rows, k.rows)
+	return b.fromHeads(b.product(b.byHead(v, heads), stack, v.cols/heads), v.rows, k.rows)
+}
+
+// product returns x mᵀ, for rows of this many columns.
+func (b *backend) product(x mlx.Array, m mlx.Matrix, cols int) mlx.Array {
+	if b.device == mlx.CUDA && m.Group == cols { // on Hopper, rows of one group get a kernel of their own, which is wrong
+		m = mlx.Matrix{Parts: [3]mlx.Array{b.g.Values(m, b.element())}}
+	}
+	return b.g.Product(x, m)
 }
 
 // byHead returns x as [1, heads, rows, dim].

@@ -95,6 +95,21 @@ func TestProjectTakesAMatrixOfOneRow(t *testing.T) {
 	}
 }
 
+func TestProjectTakesRowsOfOneGroup(t *testing.T) {
+	bothTypes(t, func(h *harness) {
+		for _, m := range []tensor.Matrix{affine(256, 64, 8), affine(8, 64, 4)} {
+			w, weights := h.load(1, m)
+			x := h.values(5, 2*64, 1)
+			h.Scope(func() {
+				h.expect(m.String(), h.Project(h.Columns(h.upload(x), 1, 0, 64), w)[0],
+					build(5, m.Rows, func(row, col int) float64 { return dot(weights[0][col], x[row]) }))
+				h.expect("heads of "+m.String(), h.ProjectHeads(h.upload(x), w, 2),
+					build(5, m.Rows, func(row, col int) float64 { return dot(weights[0][col], x[row][2*col/m.Rows*64:]) }))
+			})
+		}
+	})
+}
+
 func TestProjectHeadsGivesEachHeadItsOwnRows(t *testing.T) {
 	h := open(t, Options{})
 	const heads, in, out = 3, 128, 32

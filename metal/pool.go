@@ -16,6 +16,8 @@ const (
 	metalTiledPairs, metalTiledPairsPerSlot = 16, 4
 	// CUDA tiles from this many pairs, sorted or not.
 	cudaTiledPairs = 8
+	// For the modes that are not affine, CUDA also has a kernel by Metal's rule, whose tiles grow with the batch up to this.
+	cudaTallestTile = 64
 )
 
 // pool is a [tensor.Pool].
@@ -98,7 +100,10 @@ func (p *pool) sorts(pairs int) bool {
 // leastBatch returns the size to which a part of a chunk is padded, so that MLX picks the kernel of the whole chunk.
 // A chunk that is too small to be tiled needs none: its parts are smaller still.
 func (p *pool) leastBatch(pairs int) int {
+	allAffine := p.expert.Gate.Mode == "" && p.expert.Up.Mode == "" && p.expert.Down.Mode == ""
 	switch {
+	case p.sorts(pairs) && p.b.device == mlx.CUDA && !allAffine:
+		return max(min(pairs, cudaTallestTile), metalTiledPairsPerSlot*p.slots)
 	case p.sorts(pairs):
 		return max(metalTiledPairs, metalTiledPairsPerSlot*p.slots)
 	case p.b.device == mlx.CUDA && pairs >= cudaTiledPairs:

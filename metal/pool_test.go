@@ -5,6 +5,7 @@ package metal
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 	"testing"
@@ -175,34 +176,36 @@ func (l *layer) streamed(p pass, slots int) (results []float32) {
 	return results
 }
 
+func eachExpert(t *testing.T, test func(h *harness, name string, expert tensor.Expert)) {
+	for name, expert := range expertShapes {
+		t.Run(name, func(t *testing.T) { bothFills(t, func(h *harness) { test(h, name, expert) }) })
+	}
+}
+
 func TestRunSumsTheChosenExperts(t *testing.T) {
-	bothFills(t, func(h *harness) {
-		for name, expert := range expertShapes {
-			l := h.newLayer(expert, 6, tensor.Router{TopK: 3, Renormalize: name != "plain"})
-			l.placeAll()
-			for _, rows := range []int{1, 4, 20} {
-				x, xValues := h.input(rows, hidden)
-				logits, logitValues := h.input(rows, 6)
-				h.Scope(func() {
-					h.expect(fmt.Sprintf("%s, %d rows", name, rows), l.pool.Run(x, h.Route(logits, l.router)),
-						l.reference(xValues, logitValues))
-				})
-			}
+	eachExpert(t, func(h *harness, name string, expert tensor.Expert) {
+		l := h.newLayer(expert, 6, tensor.Router{TopK: 3, Renormalize: name != "plain"})
+		l.placeAll()
+		for _, rows := range []int{1, 4, 20} {
+			x, xValues := h.input(rows, hidden)
+			logits, logitValues := h.input(rows, 6)
+			h.Scope(func() {
+				h.expect(fmt.Sprintf("%s, %d rows", name, rows), l.pool.Run(x, h.Route(logits, l.router)),
+					l.reference(xValues, logitValues))
+			})
 		}
 	})
 }
 
 func TestPlacementNeverChangesABit(t *testing.T) {
-	bothFills(t, func(h *harness) {
-		for name, expert := range expertShapes {
-			for _, topK := range []int{2, 8} {
-				l := h.newLayer(expert, 12, tensor.Router{TopK: topK})
-				for _, p := range []pass{l.newPass(1), l.newPass(3, 32, 1)} {
-					want := l.resident(p)
-					for _, slots := range []int{1, 5, 12} {
-						if !slices.Equal(l.streamed(p, slots), want) {
-							h.Errorf("%s, top-%d, %d chunks: %d slots change the result", name, topK, len(p.inputs), slots)
-						}
+	eachExpert(t, func(h *harness, name string, expert tensor.Expert) {
+		for _, topK := range []int{2, 8} {
+			l := h.newLayer(expert, 12, tensor.Router{TopK: topK})
+			for _, p := range []pass{l.newPass(1), l.newPass(3, 32, 1)} {
+				want := l.resident(p)
+				for _, slots := range []int{1, 5, 12} {
+					if !slices.Equal(l.streamed(p, slots), want) {
+						h.Errorf("%s, top-%d, %d chunks: %d slots change the result", name, topK, len(p.inputs), slots)
 					}
 				}
 			}
@@ -212,18 +215,33 @@ func TestPlacementNeverChangesABit(t *testing.T) {
 
 // Neither GPU is needed: the rules are those of MLX's GatherQMM::eval_gpu, applied to the batches that are made for it.
 func TestEveryBatchOfAChunkGetsTheSameKernel(t *testing.T) {
-	tiles := map[mlx.Device]func(batch gather, slots int) bool{
-		mlx.Metal: func(batch gather, slots int) bool { return batch.sorted && batch.pairs >= 16 && batch.pairs/slots >= 4 },
-		mlx.CUDA:  func(batch gather, _ int) bool { return batch.pairs >= 8 },
+	// Each returns the height of the kernel's tiles, or 0 for the vector kernel.
+	bySlot := func(batch gather, slots int) bool { return batch.sorted && batch.pairs >= 16 && batch.pairs/slots >= 4 }
+	metal := func(batch gather, slots int) int {
+		if bySlot(batch, slots) {
+			return 16
+		}
+		return 0
 	}
-	for device, tiled := range tiles {
-		h := open(t, Options{})
+	cuda := func(batch gather, _ int) int { return min(batch.pairs/8, 1) }
+	cudaNotAffine := func(batch gather, slots int) int {
+		if bySlot(batch, slots) {
+			return min(64, 1<<bits.Len(uint(batch.pairs-1)))
+		}
+		return cuda(batch, slots)
+	}
+	for _, c := range []struct {
+		device mlx.Device
+		expert string
+		tiled  func(batch gather, slots int) int
+	}{{mlx.Metal, "4-bit", metal}, {mlx.CUDA, "4-bit", cuda}, {mlx.CUDA, "biased mxfp4", cudaNotAffine}} {
+		h, device, tiled := open(t, Options{}), c.device, c.tiled
 		h.device = device
-		seen := map[bool]bool{}
+		seen := map[int]bool{}
 		for _, shape := range []struct{ experts, topK int }{{3, 1}, {12, 2}, {12, 8}} {
-			l := h.newLayer(expertShapes["4-bit"], shape.experts, tensor.Router{TopK: shape.topK})
+			l := h.newLayer(expertShapes[c.expert], shape.experts, tensor.Router{TopK: shape.topK})
 			for _, rows := range []int{1, 4, 6, 15, 16, 24} {
-				kernels := map[bool]bool{}
+				kernels := map[int]bool{}
 				h.onGather = func(batch gather) {
 					kernels[tiled(batch, l.pool.(*pool).slots)] = true
 					seen[tiled(batch, l.pool.(*pool).slots)] = true
@@ -248,7 +266,7 @@ func TestEveryBatchOfAChunkGetsTheSameKernel(t *testing.T) {
 				}
 			}
 		}
-		if len(seen) != 2 {
+		if len(seen) < 2 {
 			t.Errorf("%s: the cases reach only one kernel", device)
 		}
 	}

@@ -34,6 +34,11 @@ func (g *Graph) Rows(m Matrix, indices Array, dtype DType) Array {
 			m.Parts[i] = g.Take(part, indices)
 		}
 	}
+	return g.Values(m, dtype)
+}
+
+// Values returns all of m's values.
+func (g *Graph) Values(m Matrix, dtype DType) Array {
 	if m.Bits == 0 {
 		return m.Parts[0]
 	}
