@@ -268,6 +268,30 @@ func TestCostsBoundEachKindOfState(t *testing.T) {
 	}
 }
 
+// The heads are many and narrow, so that the scores outweigh all else.
+func TestScoresAreHeldASlabAtATime(t *testing.T) {
+	for _, indexer := range []tensor.Indexer{{}, {Heads: 4, Dim: 4, Block: 1, Blocks: 8, Epsilon: 0.1}} {
+		h := open(t, Options{})
+		h.slabScores = 1 << 18
+		a, rows := newAttention(16, 1, 4), h.ChunkTokens()
+		a.Indexer = indexer
+		state, extras := h.NewKV(a), tensor.AttendExtras{Sinks: h.vector(h.values(1, 16, 1)[0]...), IndexGain: h.vector(1, 1, 1, 1)}
+		q, _ := h.input(rows, 64)
+		k, _ := h.input(rows, 4)
+		extras.IndexQueries, _ = h.input(rows, 16)
+		extras.IndexKeys = k
+		work := tensor.Work{Attention: a, Context: 12 * rows, Scope: 64, Operations: 1}
+		h.must(state.Reserve(work.Context))
+		_, peak := h.growth(func() {
+			for state.Len() < work.Context {
+				h.Scope(func() { h.must(h.Settle(h.Attend(q, k, k, state, extras))) })
+			}
+		})
+		h.within("attention", peak, h.scopeBytes(work, rows)+h.workspaceBytes())
+		state.Free()
+	}
+}
+
 func TestLongContextsCostNoMoreWindowOrScores(t *testing.T) {
 	for _, device := range []mlx.Device{mlx.Metal, mlx.CUDA, mlx.CPU} {
 		p := newProfile(device, formats[0], Options{})
