@@ -68,6 +68,28 @@ func (l *ledger) Attend(q, k, v tensor.Tensor, kv tensor.State, extras tensor.At
 	return l.Backend.Attend(q, k, v, kv.(*ledgerState).State, extras)
 }
 
+// Snapshot counts a whole state for a window's.
+func (s *ledgerState) Snapshot() tensor.Snapshot {
+	snapshot := &ledgerSnapshot{Snapshot: s.State.Snapshot(), ledger: s.ledger}
+	if s.shape.Window > 0 && s.Len() > 0 {
+		s.ledger.change(&snapshot.bytes, s.bytes)
+	}
+	return snapshot
+}
+
+func (s *ledgerState) Restore(to tensor.Snapshot) { s.State.Restore(to.(*ledgerSnapshot).Snapshot) }
+
+type ledgerSnapshot struct {
+	tensor.Snapshot
+	ledger *ledger
+	bytes  int64
+}
+
+func (s *ledgerSnapshot) Free() {
+	s.ledger.change(&s.bytes, 0)
+	s.Snapshot.Free()
+}
+
 // Scratch is free here, so that the budget is exactly what the ledger counts.
 func (l *ledger) ScratchBytes(tensor.Work) int64 { return 0 }
 
@@ -126,6 +148,19 @@ func TestWhatTheSlotsCannotMakeRoomForIsRefused(t *testing.T) {
 		mustMention(t, err, "too small")
 	})
 	if books.peak > budget {
+		t.Errorf("the peak was %d, with a budget of %d", books.peak, budget)
+	}
+}
+
+func TestSnapshotsStayWithinTheBudget(t *testing.T) {
+	pack, books := importPack(t, tiny("gemma4"), ""), &ledger{}
+	budget := leastBudget(t, pack, Options{Backend: new(ledger).open}, 1024)
+	withSession(t, pack, Options{Backend: books.open, Budget: budget}, func(s *Session) {
+		for _, tokens := range []int{250, 520, 525, 1000, 990, 1020} {
+			logitsOf(t, s, randomTokens(1, tokens))
+		}
+	})
+	if books.peak != budget {
 		t.Errorf("the peak was %d, with a budget of %d", books.peak, budget)
 	}
 }

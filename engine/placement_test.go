@@ -55,7 +55,10 @@ func TestPlacementNeverChangesTheAnswer(t *testing.T) {
 		})
 		return answers
 	}
-	for name, quantize := range map[string]string{"granitemoe": "", "qwen3_moe": "8", "olmoe": "none"} {
+	for name, quantize := range map[string]string{
+		"granitemoe": "", "qwen3_moe": "8", "olmoe": "none",
+		"qwen3_5_moe": "", "qwen3_next": "8", "gpt_oss": "", "gemma4": "", "glm4_moe_lite": "", "qwen4_exp": "",
+	} {
 		pack := importPack(t, tiny(name), quantize)
 		for backend, runs := range map[string]int{"cpu": 12, "mlx": 4} {
 			t.Run(name+","+backend, func(t *testing.T) {

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -11,20 +12,15 @@ import (
 	"sluice/engine/cpu"
 	"sluice/engine/generate"
 	"sluice/engine/tensor"
+	"sluice/storage"
 )
 
-// watched is a backend that counts attention's work, and whose states may refuse to be trimmed, as recurrent ones do.
+// watched is a backend that counts its mixers' work.
 type watched struct {
 	tensor.Backend
-	inner     tensor.Opener
-	recurrent bool
-	rows      int // tokens attended from, over all the layers
-	onAttend  func()
-}
-
-type watchedState struct {
-	tensor.State
-	recurrent bool
+	inner tensor.Opener
+	rows  int // tokens mixed, over all the layers
+	onMix func()
 }
 
 func (w *watched) open(format tensor.Format) (backend tensor.Backend, err error) {
@@ -32,94 +28,131 @@ func (w *watched) open(format tensor.Format) (backend tensor.Backend, err error)
 	return w, err
 }
 
-func (w *watched) NewKV(shape tensor.Attention) tensor.State {
-	return watchedState{w.Backend.NewKV(shape), w.recurrent}
+func (w *watched) count(x tensor.Tensor) {
+	rows, _ := x.Shape()
+	if w.rows += rows; w.onMix != nil {
+		w.onMix()
+	}
 }
 
-func (s watchedState) Trim(tokens int) bool { return !s.recurrent && s.State.Trim(tokens) }
-
 func (w *watched) Attend(q, k, v tensor.Tensor, kv tensor.State, extras tensor.AttendExtras) tensor.Tensor {
-	rows, _ := q.Shape()
-	if w.rows += rows; w.onAttend != nil {
-		w.onAttend()
+	w.count(q)
+	return w.Backend.Attend(q, k, v, kv, extras)
+}
+
+func (w *watched) Recur(step tensor.DeltaStep, state tensor.State) tensor.Tensor {
+	w.count(step.QKV)
+	return w.Backend.Recur(step, state)
+}
+
+// eachKindOfState runs a check on models that remember keys, a window, latents, a recurrence, and n-grams with an index.
+func eachKindOfState(t *testing.T, check func(*testing.T, *storage.Pack)) {
+	for _, name := range []string{"granitemoe", "gemma4", "glm4_moe_lite", "qwen3_5_moe", "qwen4_exp"} {
+		t.Run(name, func(t *testing.T) { check(t, importPack(t, tiny(name), "")) })
 	}
-	return w.Backend.Attend(q, k, v, kv.(watchedState).State, extras)
 }
 
 func TestEditsGiveTheLogitsOfAFreshSession(t *testing.T) {
-	pack := importPack(t, tiny("granitemoe"), "")
-	for _, recurrent := range []bool{false, true} {
-		backend := &watched{inner: cpu.Opener(2), recurrent: recurrent}
+	eachKindOfState(t, func(t *testing.T, pack *storage.Pack) {
+		backend := &watched{inner: cpu.Opener(2)}
 		withSession(t, pack, Options{Backend: backend.open, Slots: 4}, func(s *Session) {
 			random := rand.New(rand.NewPCG(3, 3))
 			var tokens []int32
 			for edit := range uint64(25) {
-				keep := len(tokens) - random.IntN(2)*random.IntN(len(tokens)+1)
-				tokens = append(tokens[:keep], randomTokens(edit, 1+random.IntN(200))...)
+				keep := len(tokens) - random.IntN(min(len(tokens), []int{0, 2 * replyLead, 1000}[random.IntN(3)])+1)
+				tokens = append(tokens[:keep], randomTokens(edit, 1+random.IntN([]int{8, 200}[random.IntN(2)]))...)
 				if edit%3 == 0 { // an earlier try at something else is cut off
 					ctx, cancel := context.WithCancel(t.Context())
-					backend.onAttend = cancel
+					backend.rows, backend.onMix = 0, func() {
+						if backend.rows > 300*int(edit%2) {
+							cancel()
+						}
+					}
 					_, err := s.Logits(ctx, slices.Concat(tokens[:keep], randomTokens(edit+100, 300)))
 					mustMention(t, err, "canceled")
+					cancel()
 				}
 				fresh := s.model.NewSession()
 				if !slices.Equal(logitsOf(t, s, tokens), logitsOf(t, fresh, tokens)) {
-					t.Fatalf("recurrent %v, edit %d: the logits differ", recurrent, edit)
+					t.Fatalf("edit %d: the logits differ", edit)
 				}
 				fresh.Close()
 			}
 		})
-	}
+	})
 }
 
 func TestAFollowUpTurnReadsOnlyWhatIsNew(t *testing.T) {
-	pack := importPack(t, tiny("qwen3_moe"), "")
-	eachBackend(t, func(t *testing.T, inner tensor.Opener) {
-		for _, recurrent := range []bool{false, true} {
-			backend := &watched{inner: inner, recurrent: recurrent}
+	eachKindOfState(t, func(t *testing.T, pack *storage.Pack) {
+		eachBackend(t, func(t *testing.T, inner tensor.Opener) {
+			backend := &watched{inner: inner}
 			withSession(t, pack, Options{Backend: backend.open}, func(s *Session) {
-				request := generate.Request{Messages: []generate.Message{{Role: "user", Content: digits(80)}}, MaxTokens: 5, IgnoreEOS: true}
+				request := generate.Request{Messages: []generate.Message{{Role: "user", Content: digits(200)}}, MaxTokens: 5, IgnoreEOS: true}
 				first := answer(t, s, request)
 				request.Messages = append(request.Messages,
 					generate.Message{Role: "assistant", Content: "Not as it was said."}, generate.Message{Role: "user", Content: "Go on."})
 				request.MaxTokens, backend.rows = 1, 0
-				second := answer(t, s, request)
-				if first.ReusedPrefixTokens != 0 || second.ReusedPrefixTokens < first.PromptTokens {
-					t.Errorf("recurrent %v: reused %d tokens of the first prompt's %d", recurrent, second.ReusedPrefixTokens, first.PromptTokens)
+				second, least := answer(t, s, request), first.PromptTokens
+				if !s.model.decoder.Trims() {
+					least -= replyLead
+				}
+				if first.ReusedPrefixTokens != 0 || second.ReusedPrefixTokens < least {
+					t.Errorf("reused %d tokens of the first prompt's %d", second.ReusedPrefixTokens, first.PromptTokens)
 				}
 				if want := len(s.states) * (second.PromptTokens - second.ReusedPrefixTokens); backend.rows != want {
-					t.Errorf("attention ran for %d rows, want %d", backend.rows, want)
+					t.Errorf("the mixers ran for %d rows, want %d", backend.rows, want)
 				}
 			})
-		}
+		})
+	})
+}
+
+// A reasoning model's template opens a reply with tokens that it leaves out of the next prompt.
+func TestAPromptIsReusedThoughItsLastTokensChange(t *testing.T) {
+	eachKindOfState(t, func(t *testing.T, pack *storage.Pack) {
+		eachBackend(t, func(t *testing.T, backend tensor.Opener) {
+			withSession(t, pack, Options{Backend: backend, Slots: 3}, func(s *Session) {
+				request := generate.Request{Prompt: digits(300) + "<think>\n", MaxTokens: 80, IgnoreEOS: true, TopLogprobs: 3}
+				first, again := answer(t, s, request), answer(t, s, request)
+				if !s.model.decoder.Trims() && !reflect.DeepEqual(first.TopLogprobs, again.TopLogprobs) {
+					t.Error("the same prompt, resumed from its mark, got another reply")
+				}
+				request.Prompt, request.MaxTokens = digits(300)+"An answer.", 1
+				if next := answer(t, s, request); min(again.ReusedPrefixTokens, next.ReusedPrefixTokens) < 300-replyLead {
+					t.Errorf("reused %d tokens, and then %d", again.ReusedPrefixTokens, next.ReusedPrefixTokens)
+				}
+			})
+		})
 	})
 }
 
 func TestACancelledPromptResumesAtItsLayer(t *testing.T) {
 	const tokens = 700
-	pack := importPack(t, tiny("granitemoe"), "")
 	request := generate.Request{Prompt: digits(tokens), MaxTokens: 1, TopLogprobs: 5}
-	eachBackend(t, func(t *testing.T, inner tensor.Opener) {
-		var want []generate.Logprob
-		withSession(t, pack, Options{Backend: inner}, func(s *Session) { want = answer(t, s, request).TopLogprobs[0] })
+	eachKindOfState(t, func(t *testing.T, pack *storage.Pack) {
+		eachBackend(t, func(t *testing.T, inner tensor.Opener) {
+			var want []generate.Logprob
+			withSession(t, pack, Options{Backend: inner}, func(s *Session) { want = answer(t, s, request).TopLogprobs[0] })
 
-		backend := &watched{inner: inner}
-		withSession(t, pack, Options{Backend: backend.open, Slots: 3}, func(s *Session) {
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			backend.onAttend = func() {
-				if backend.rows > tokens { // the second of three layers has begun
-					cancel()
+			backend := &watched{inner: inner}
+			withSession(t, pack, Options{Backend: backend.open, Slots: 3}, func(s *Session) {
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				backend.onMix = func() {
+					if backend.rows > tokens { // the second layer has begun
+						cancel()
+					}
 				}
-			}
-			result, err := s.Generate(ctx, &request, generate.Observer{})
-			if must(t, err); result.FinishReason != generate.FinishCancelled || result.TTFTMillis != nil || backend.rows > 2*tokens {
-				t.Fatalf("after %d rows the result is %+v", backend.rows, result)
-			}
-			backend.rows = 0
-			if got := answer(t, s, request).TopLogprobs[0]; !slices.Equal(got, want) || backend.rows != 2*tokens {
-				t.Errorf("resuming took %d rows and gave %v, want %d and %v", backend.rows, got, 2*tokens, want)
-			}
+				result, err := s.Generate(ctx, &request, generate.Observer{})
+				if must(t, err); result.FinishReason != generate.FinishCancelled || result.TTFTMillis != nil || backend.rows > 2*tokens {
+					t.Fatalf("after %d rows the result is %+v", backend.rows, result)
+				}
+				backend.rows = 0
+				rest := (len(s.states) - 1) * tokens
+				if got := answer(t, s, request).TopLogprobs[0]; !slices.Equal(got, want) || backend.rows != rest {
+					t.Errorf("resuming took %d rows and gave %v, want %d and %v", backend.rows, got, rest, want)
+				}
+			})
 		})
 	})
 }
