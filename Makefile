@@ -23,7 +23,7 @@ PYTHON_FILES = $(shell git ls-files '*.py')
 
 .NOTPARALLEL:
 .PHONY: run build command window compilers native package install uninstall
-.PHONY: test test-neon test-browser test-window test-package lint bench bench-app clean
+.PHONY: test test-neon test-browser test-window test-package lint bench bench-app bench-large clean
 
 run: command $(if $(DISPLAY_PRESENT),window)
 	@build/first-run $(if $(DISPLAY_PRESENT),window,terminal) "$(MODEL)" "$(BUDGET)"
@@ -135,6 +135,9 @@ ifeq ($(SYSTEM),Linux)
 	@build/system-packages display
 	build/window/bench build/bin $(CHECKPOINTS)/granite
 endif
+
+bench-large: command $(TOOLS)/checks/mlx-lm/ready
+	$(TOOLS)/checks/mlx-lm/bin/python -B build/bench/large.py build/bin/sluice build/work/bench $(BENCH_FLAGS)
 
 clean:
 	rm -rf build/bin build/native build/tools build/work frontend/dist frontend/node_modules

@@ -18,26 +18,44 @@ type Candidate struct {
 	Summary  string `json:"summary"`
 	Bytes    int64  `json:"bytes"`    // of the checkpoint
 	Imported string `json:"imported"` // its name in the library, if it is there
+
+	LeastBudget int64 `json:"least_budget"` // of a suggestion
+	Tried       bool  `json:"tried"`        // a suggestion has been run with its real weights
 }
 
-// suggestions are ungated, under Apache-2.0, of architectures that Sluice runs, and smallest first. Their sizes are
-// rounded; a preview has the exact one.
+// suggestions are smallest first. Their figures are estimates, which docs/models.md explains; a preview has exact ones.
 var suggestions = []Candidate{
 	{
-		Source: "ibm-granite/granite-3.1-1b-a400m-instruct", Title: "Granite 3.1 1B", Bytes: 2_670e6,
+		Source: "ibm-granite/granite-3.1-1b-a400m-instruct", Title: "Granite 3.1 1B", Bytes: 2_670e6, LeastBudget: 320 << 20, Tried: true,
 		Summary: "Small and quick: a good first model, for any machine.",
 	},
 	{
-		Source: "ibm-granite/granite-3.1-3b-a800m-instruct", Title: "Granite 3.1 3B", Bytes: 6_600e6,
-		Summary: "A step up from the 1B, with twice the work for each word.",
+		Source: "mlx-community/gpt-oss-20b-MXFP4-Q8", Title: "gpt-oss 20B", Bytes: 12_100e6, LeastBudget: 2900 << 20,
+		Summary: "OpenAI's smaller open model. It reasons before it answers.",
 	},
 	{
-		Source: "allenai/OLMoE-1B-7B-0125-Instruct", Title: "OLMoE 7B", Bytes: 13_800e6,
-		Summary: "Open down to its training data. For short chats: it reads 4,096 tokens.",
+		Source: "mlx-community/gemma-4-26b-a4b-it-4bit", Title: "Gemma 4 26B", Bytes: 15_400e6, LeastBudget: 2600 << 20,
+		Summary: "Google's all-rounder, in many languages.",
 	},
 	{
-		Source: "mlx-community/Qwen3-30B-A3B-Instruct-2507-4bit", Title: "Qwen3 30B", Bytes: 17_200e6,
-		Summary: "The most capable here, for writing, code and long documents.",
+		Source: "mlx-community/GLM-4.7-Flash-4bit", Title: "GLM-4.7 Flash", Bytes: 16_900e6, LeastBudget: 2300 << 20,
+		Summary: "Z.ai's model for code and tools.",
+	},
+	{
+		Source: "mlx-community/Qwen3.6-35B-A3B-4bit", Title: "Qwen3.6 35B", Bytes: 20_400e6, LeastBudget: 2100 << 20,
+		Summary: "For writing, code and long documents.",
+	},
+	{
+		Source: "mlx-community/Qwen3-Coder-Next-4bit", Title: "Qwen3 Coder Next", Bytes: 44_900e6, LeastBudget: 2200 << 20,
+		Summary: "80B parameters, made for programming.",
+	},
+	{
+		Source: "mlx-community/gpt-oss-120b-MXFP4-Q8", Title: "gpt-oss 120B", Bytes: 63_400e6, LeastBudget: 3600 << 20,
+		Summary: "OpenAI's larger open model.",
+	},
+	{
+		Source: "mlx-community/Qwen3.8-Flash-Next-4bit", Title: "Qwen3.8 Flash Next", Bytes: 111_500e6, LeastBudget: 4500 << 20,
+		Summary: "The largest here.",
 	},
 }
 

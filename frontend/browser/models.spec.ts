@@ -7,10 +7,10 @@ import { expect, test } from "./sluice";
 test("the first start gets to an answer with one click", async ({ sluice, page }) => {
   await new Hub("ibm-granite/granite-3.1-1b-a400m-instruct", checkpoint("granite")).serve(sluice);
   await sluice.start();
-  await expect(sluice.button(/^Start OLMoE/)).toBeVisible();
+  await expect(sluice.button(/^Start Gemma/)).toBeVisible();
   await sluice.inspect("first-start");
-  await sluice.button(/^Start OLMoE/).click(); // which this hub does not have
-  await expect(page.getByRole("alert")).toContainText("OLMoE");
+  await sluice.button(/^Start Gemma/).click(); // which this hub does not have
+  await expect(page.getByRole("alert")).toContainText("gemma");
 
   await sluice.button("Start Granite 3.1 1B").click();
   await expect(page.getByRole("list", { name: "Imports" })).toContainText(/Downloading….+ of .+ left/);

@@ -79,7 +79,9 @@ func describeFormats(pack *storage.Pack) string {
 func widths(matrices []storage.Matrix) string {
 	var names []string
 	for _, m := range matrices {
-		if m.Quantized() {
+		if m.Mode != storage.Affine {
+			names = append(names, string(m.Mode))
+		} else if m.Quantized() {
 			names = append(names, fmt.Sprintf("%d-bit", m.Bits))
 		}
 	}

@@ -77,7 +77,7 @@ interface CandidateProps {
 }
 
 export function CandidateRow({
-  candidate: { title, origin, summary, bytes, imported },
+  candidate: { title, origin, summary, bytes, imported, least_budget, tried },
   action,
   primary,
   onChoose,
@@ -90,7 +90,7 @@ export function CandidateRow({
         <small>
           {origin
             ? `${size(bytes)}, from the ${origin === "LM Studio" ? "LM Studio folder" : origin}`
-            : `${size(bytes)} download`}
+            : `${size(bytes)} download · memory from ${size(least_budget)} · tested with ${tried ? "real" : "generated"} weights`}
         </small>
       </div>
       {imported ? (

@@ -7,6 +7,8 @@ export namespace backend {
 	    summary: string;
 	    bytes: number;
 	    imported: string;
+	    least_budget: number;
+	    tried: boolean;
 	}
 	export interface Folder {
 	    path: string;
