@@ -73,15 +73,20 @@ func (d *desktop) Hide()                     { d.onMain(d.panel.hide) }
 func (d *desktop) SetExpanded(expanded bool) { d.onMain(func() { d.panel.setExpanded(expanded) }) }
 func (d *desktop) SetAppearance(name string) { d.onMain(func() { d.system.setAppearance(name) }) }
 
+// A window manager does not give the focus back to a panel, so each picker does.
+
 func (d *desktop) PickFiles(title string) ([]string, error) {
+	defer d.show()
 	return runtime.OpenMultipleFilesDialog(d.context(), runtime.OpenDialogOptions{Title: title, ResolvesAliases: true})
 }
 
 func (d *desktop) PickFolder(title string) (string, error) {
+	defer d.show()
 	return runtime.OpenDirectoryDialog(d.context(), runtime.OpenDialogOptions{Title: title, ResolvesAliases: true, CanCreateDirectories: true})
 }
 
 func (d *desktop) PickSavePath(title, suggestedName string) (string, error) {
+	defer d.show()
 	return runtime.SaveFileDialog(d.context(), runtime.SaveDialogOptions{Title: title, DefaultFilename: suggestedName, CanCreateDirectories: true})
 }
 

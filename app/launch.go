@@ -103,7 +103,10 @@ func (s *shell) runWails() (err error) {
 		DragAndDrop:              &options.DragAndDrop{EnableFileDrop: true},
 		EnableDefaultContextMenu: true,
 		// Menu stays nil: on macOS Wails then adds the App, Edit and Window menus, whose keys work with no menu bar.
-		Mac:   &mac.Options{TitleBar: mac.TitleBarHiddenInset(), WebviewIsTransparent: true},
+		Mac: &mac.Options{
+			TitleBar: mac.TitleBarHiddenInset(), WebviewIsTransparent: true,
+			Preferences: &mac.Preferences{TabFocusesLinks: mac.Enabled}, // and buttons, which Tab would otherwise skip
+		},
 		Linux: &linux.Options{Icon: icon, WebviewGpuPolicy: linux.WebviewGpuPolicyNever},
 
 		OnStartup:  s.desktop.start,

@@ -4,7 +4,7 @@ package main
 
 // #cgo darwin CFLAGS: -x objective-c -fobjc-arc
 // #cgo darwin LDFLAGS: -framework Cocoa -framework Carbon -framework UniformTypeIdentifiers
-// #cgo linux pkg-config: gtk+-3.0 x11
+// #cgo linux pkg-config: gtk+-3.0 webkit2gtk-4.1 x11
 // #include "native.h"
 import "C"
 

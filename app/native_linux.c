@@ -2,6 +2,7 @@
 
 #include <gdk/gdkx.h>
 #include <gtk/gtk.h>
+#include <webkit2/webkit2.h>
 
 #include "native.h"
 
@@ -51,6 +52,15 @@ static GdkFilterReturn on_root_event(GdkXEvent *raw, GdkEvent *event, gpointer u
     return GDK_FILTER_REMOVE;
 }
 
+// A shortage of memory can kill the page's process, which WebKitGTK does not start again.
+static void keep_page_alive(GtkWidget *widget, gpointer unused) {
+    if (WEBKIT_IS_WEB_VIEW(widget)) {
+        g_signal_connect(widget, "web-process-terminated", G_CALLBACK(webkit_web_view_reload), NULL);
+    } else if (GTK_IS_CONTAINER(widget)) {
+        gtk_container_foreach(GTK_CONTAINER(widget), keep_page_alive, NULL);
+    }
+}
+
 void native_adopt(void) {
     GList *windows = gtk_window_list_toplevels();
     for (GList *each = windows; each; each = each->next) {
@@ -59,6 +69,7 @@ void native_adopt(void) {
         }
     }
     g_list_free(windows);
+    keep_page_alive(GTK_WIDGET(window), NULL);
 
     // This is the handler that Wails connects for HideWindowOnClose.
     g_signal_handlers_disconnect_by_func(window, gtk_widget_hide_on_delete, NULL);

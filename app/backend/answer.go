@@ -134,6 +134,9 @@ func (a *answer) conclude(result *Result, err error) {
 			DecodeTPS: result.DecodeTPS, TTFTMillis: result.TTFTMillis, CacheHitRate: result.CacheHitRate,
 			Notice: result.Notice, Full: result.Full, LeastBudget: result.LeastBudget,
 		}
+		if result.FinishReason == generate.FinishLength && !result.Full {
+			t.Figures.Notice = "Cut at this chat's token limit"
+		}
 	}
 }
 

@@ -114,8 +114,9 @@ choose() {
 history_has() { "$bin/sluice" history export --format json | jq --exit-status --raw-output "${@:2}" "$1"; }
 
 # The field is read back through the clipboard, because a page that is still starting drops keys.
-field_takes() {
-    xdotool key ctrl+a type -- "$1"
+field_takes() { xdotool key ctrl+a type -- "$1" && field_holds "$1"; }
+
+field_holds() {
     xdotool key ctrl+a ctrl+c
     [[ $(timeout 2 xclip -out -selection clipboard 2>/dev/null) == "$1" ]]
 }

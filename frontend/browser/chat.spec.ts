@@ -41,6 +41,7 @@ test("regenerating and editing keep every branch", async ({ sluice, page }) => {
   await sluice.start("smollm2");
   await sluice.configure({ "Most tokens": "24" });
   const first = await sluice.ask("What is the capital of France?");
+  await expect(sluice.reply).toContainText("Cut at this chat's token limit");
   await sluice.ask("Thank you.");
   await sluice.replacingReply(() => page.keyboard.press("ControlOrMeta+r"));
   await sluice.answered();
@@ -148,6 +149,9 @@ test("model output and attachments stay text, and links leave the window", async
   await expect(page.getByRole("link")).toHaveText(["https://example.com/a.png", "good"]);
   await page.getByRole("link", { name: "good" }).click();
   await expect.poll(() => sluice.asked("OpenURL")).toEqual(["https://example.com/Go_(game)"]);
+  const opensMenu = (link: Element) =>
+    link.dispatchEvent(new MouseEvent("contextmenu", { bubbles: true, cancelable: true }));
+  expect(await page.getByRole("link", { name: "good" }).evaluate(opensMenu)).toBe(false);
   await expect(page).toHaveTitle("Sluice");
 });
 
@@ -230,6 +234,23 @@ test("a worker that crashes fails the reply, which can be retried", async ({ slu
   await sluice.replacingReply(() => sluice.button("Retry").click());
   expect(await sluice.answered()).not.toBe("");
   await expect(sluice.reply).toContainText(/2\/2.*tokens\/s/);
+});
+
+test("calling off a change of model leaves the reply running", async ({ sluice, page }) => {
+  await sluice.start("granite", "smollm2");
+  await sluice.send(longStory);
+  await expect(sluice.reply.locator(".markdown")).toContainText(/\w+ \w+/);
+  await sluice.call("App.Load", "smollm2");
+  await expect(page.getByText("Waiting for the reply to end")).toBeVisible();
+  await sluice.button("Stop loading").click();
+  await expect(sluice.button("Model: granite, loaded")).toBeVisible();
+  const shown = await sluice.reply.innerText();
+  await expect.poll(async () => (await sluice.reply.innerText()).length).toBeGreaterThan(shown.length + 40);
+
+  await sluice.button("Stop").click();
+  await sluice.call("App.Load", "mistyped");
+  await sluice.button("Dismiss").click();
+  await expect(sluice.button("Model: granite, loaded")).toBeVisible();
 });
 
 test("a kill in mid-reply keeps what was shown a second before", async ({ sluice, page }) => {

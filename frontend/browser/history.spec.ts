@@ -121,6 +121,10 @@ test("a chat held in the terminal is in the window", async ({ sluice }) => {
   await sluice.page.evaluate(() => dispatchEvent(new Event("focus")));
   await sluice.button("What is the capital of France?").click();
   await expect(sluice.reply).toContainText("Paris");
+
+  sluice.command("run", "smollm2", "--continue", "And of Italy?");
+  await sluice.page.evaluate(() => dispatchEvent(new Event("focus")));
+  await expect(sluice.page.getByRole("article")).toHaveCount(4);
 });
 
 test("a damaged database is kept aside and reported", async ({ sluice, page }) => {

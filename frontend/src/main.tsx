@@ -4,8 +4,8 @@ import { on } from "./bridge";
 import { App } from "./frame/App";
 import { onMac } from "./keys";
 import { listenToWindow } from "./shortcuts";
-import { app, connect, fatal, go } from "./state/app";
-import { focusComposer, followReplies, newChat } from "./state/chat";
+import { app, attempt, connect, fatal, go } from "./state/app";
+import { catchUp, focusComposer, followReplies, newChat } from "./state/chat";
 import { relist } from "./state/history";
 import { followFirstStart, receiveDrop } from "./state/imports";
 import "./styles/base.css";
@@ -37,7 +37,7 @@ if (!fatal.value) {
   on("open", (view) => views[view]());
   on("drop", receiveDrop);
   // The command keeps its chats in the same place.
-  addEventListener("focus", () => void relist());
+  addEventListener("focus", () => attempt(catchUp()));
   void relist();
 }
 render(<App />, document.body);

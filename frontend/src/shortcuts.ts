@@ -66,6 +66,10 @@ function onKeyDown(event: KeyboardEvent): void {
   ) {
     undoable.action?.run();
     dismiss(undoable);
+  } else if (!onMac && event.ctrlKey && key === "z") {
+    // WebKitGTK leaves this key to the page, and nothing has replaced the call.
+    // eslint-disable-next-line @typescript-eslint/no-deprecated
+    document.execCommand(event.shiftKey ? "redo" : "undo");
   } else if (command && shortcut) {
     shortcut.run();
   } else {
@@ -78,13 +82,19 @@ function onClick(event: MouseEvent): void {
   const link = event.target instanceof Element && event.target.closest("a");
   if (!link) return;
   event.preventDefault();
-  if (event.button !== 2) attempt(Shell.OpenLink(link.href));
+  if (event.type !== "contextmenu" && event.button !== 2) attempt(Shell.OpenLink(link.href));
+}
+
+/** Whoever brings the window back means to type, and a space would press the button that was clicked last. */
+function readyToType(): void {
+  const occupied = document.querySelector("dialog[open], [role=menu], input:focus, textarea:focus");
+  if (!document.hidden && view.value === "chat" && !occupied && !drawerOpen.value) focusComposer();
 }
 
 export function listenToWindow(): void {
   addEventListener("keydown", onKeyDown);
-  // Left alone, the webview would replace this page with a clicked link or a dropped file.
-  addEventListener("click", onClick);
-  addEventListener("auxclick", onClick);
+  document.addEventListener("visibilitychange", readyToType);
+  // Left alone, the webview would replace this page with a clicked link, one opened from its menu, or a dropped file.
+  for (const type of ["click", "auxclick", "contextmenu"] as const) addEventListener(type, onClick);
   for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 }

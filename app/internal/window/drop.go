@@ -32,9 +32,9 @@ func hasWeights(name string) bool {
 	return slices.Contains(weightExtensions, filepath.Ext(name)) || strings.HasPrefix(name, "pytorch_model")
 }
 
-// inCheckpoint asks for weights beside the config, because many a source tree has a config.json.
+// inCheckpoint asks for safetensors beside the config, because many a source tree has a config.json and some arrays.
 func inCheckpoint(path string) bool {
 	entries, _ := os.ReadDir(filepath.Dir(path))
 	return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() == "config.json" }) &&
-		slices.ContainsFunc(entries, func(e os.DirEntry) bool { return hasWeights(e.Name()) })
+		slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".safetensors" })
 }

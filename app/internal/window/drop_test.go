@@ -26,6 +26,7 @@ func TestADropTellsModelsFromAttachments(t *testing.T) {
 		{"checkpoint/README.md", true},
 		{"checkpoint/model.safetensors", true},
 		{"project/config.json", false},
+		{"project/data.npz", true},
 		{"project/100% \"flag\" 🏴󠁧󠁢󠁳󠁣󠁴󠁿.go", false},
 		{"downloads/Model.GGUF", true},
 		{"downloads/paper.pdf", false},

@@ -3,6 +3,7 @@ package window
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"sluice/app/backend"
 )
@@ -20,6 +21,16 @@ func (m *Models) Select(name string) error {
 
 // Unload stops a load and any reply, and gives the model's memory back.
 func (m *Models) Unload() { m.app.Unload() }
+
+// CancelLoad stops a load, or forgets its failure. A model that is still loaded stays, and is selected again.
+func (m *Models) CancelLoad() error {
+	a := m.app
+	a.replaceLoad(nil, func(context.Context, func(backend.Progress)) error { return nil })
+	if loaded := a.backend().Status().Loaded; loaded != nil {
+		return m.Select(loaded.Name)
+	}
+	return nil
+}
 
 // SetBudget takes bytes, or 0 for the automatic budget. A loaded model is loaded again, once any reply has ended.
 func (m *Models) SetBudget(bytes int64) error {
@@ -86,7 +97,9 @@ func (a *App) Load(name string) {
 	if err != nil {
 		return
 	}
-	_, _ = b.ChangeSettings(func(s *backend.Settings) { s.Model = name }) // a full disk must not stop a chat
+	if models, _ := b.Models(); slices.ContainsFunc(models, func(m backend.Model) bool { return m.Name == name }) {
+		_, _ = b.ChangeSettings(func(s *backend.Settings) { s.Model = name }) // a full disk must not stop a chat
+	}
 	a.replaceLoad(&Loading{Model: name}, func(ctx context.Context, report func(backend.Progress)) error {
 		_, err := b.Load(ctx, name, a.loadOptions(), report)
 		return err

@@ -47,7 +47,13 @@ export function ChatSettings({ onClose }: { onClose: () => void }) {
     <Dialog title="Chat settings" onClose={onClose} onSubmit={save}>
       <label class="stacked">
         System prompt
-        <textarea rows={4} dir="auto" value={system} onInput={(event) => set({ system: event.currentTarget.value })} />
+        <textarea
+          autocorrect="off"
+          rows={4}
+          dir="auto"
+          value={system}
+          onInput={(event) => set({ system: event.currentTarget.value })}
+        />
       </label>
       <div class="numbers">
         {numbers.map(({ key, label, min, max, whole }) => (

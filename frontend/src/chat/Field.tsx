@@ -11,7 +11,7 @@ export function Field({
 }: { fieldRef: Ref<HTMLTextAreaElement>; value: string } & TextareaHTMLAttributes) {
   return (
     <div class="field" data-text={rest.value.slice(0, 4000)}>
-      <textarea ref={fieldRef} dir="auto" rows={1} {...rest} />
+      <textarea ref={fieldRef} autocorrect="off" dir="auto" rows={1} {...rest} />
     </div>
   );
 }

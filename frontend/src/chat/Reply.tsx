@@ -24,6 +24,7 @@ export function Reply({ turn, last }: { turn: Turn; last: boolean }) {
   const { content, reasoning } = live ?? turn;
   const { figures } = turn;
   const facts = [endings[turn.status] ?? [], figures ? replyFigures(figures) : []].flat();
+  if (figures?.notice && !figures.full) facts.unshift(figures.notice);
   if (figures?.omitted) facts.push(`${count(figures.omitted, "early message")} left out`);
 
   return (

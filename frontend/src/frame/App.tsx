@@ -64,7 +64,7 @@ function ChatPage() {
 
 /** News of the model and the library, above whatever page is open. */
 function Banners() {
-  const { loading, load_error, library_error, notices, loaded } = app.value;
+  const { loading, load_error, library_error, notices, loaded, replies } = app.value;
   const [seen, setSeen] = useState<string[]>([]);
   return (
     <div class="banners">
@@ -72,9 +72,12 @@ function Banners() {
         <div class="loading">
           <ProgressBar
             progress={loading.progress}
-            names={{ "": `Loading ${loading.model}`, loading: `Loading ${loading.model}` }}
+            names={{
+              "": replies.length > 0 ? "Waiting for the reply to end" : `Loading ${loading.model}`,
+              loading: `Loading ${loading.model}`,
+            }}
           />
-          <IconButton icon={X} label="Stop loading" onClick={() => attempt(Models.Unload())} />
+          <IconButton icon={X} label="Stop loading" onClick={() => attempt(Models.CancelLoad())} />
         </div>
       )}
       {load_error && (
@@ -83,7 +86,7 @@ function Banners() {
           {load_error.includes("budget") && (
             <button onClick={() => (memoryOpen.value = true)}>Change the budget…</button>
           )}
-          <button onClick={() => attempt(Models.Unload())}>Dismiss</button>
+          <button onClick={() => attempt(Models.CancelLoad())}>Dismiss</button>
         </Notice>
       )}
       {library_error && <Notice failure title="The library could not be read" message={library_error} />}

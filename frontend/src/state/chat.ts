@@ -7,7 +7,7 @@ import { batch, computed, type Signal, signal } from "@preact/signals";
 import { type Attachment, Chats, type Conversation, on, type Progress, type Thread, type Turn } from "../bridge";
 import { app, attempt, fail, go, selectedModel, toast } from "./app";
 import { draft, editDraft, emptyDraft, openID, restoreDraft } from "./draft";
-import { relist } from "./history";
+import { listing, relist } from "./history";
 
 export interface Live {
   content: string;
@@ -91,6 +91,15 @@ export async function openChat(id: string, message = ""): Promise<void> {
   sought.value = message;
   await move(message ? Chats.Branch(message) : Chats.Thread(id));
   focusComposer();
+}
+
+/** Shows what the command has added meanwhile. */
+export async function catchUp(): Promise<void> {
+  await relist();
+  const listed = listing.value?.items.find((item) => item.id === openID.value);
+  if (listed && listed.updated > thread.value.conversation.updated && !busy.value && !editing.value) {
+    await move(Chats.Thread(listed.id));
+  }
 }
 
 export function chooseBranch(message: string): void {

@@ -6,6 +6,8 @@ import {window} from '../models';
 
 export function AddFolder():Promise<void>;
 
+export function CancelLoad():Promise<void>;
+
 export function DismissImport(arg1:string):Promise<void>;
 
 export function Fit(arg1:string):Promise<wire.Fit>;

@@ -6,6 +6,10 @@ export function AddFolder() {
   return window['go']['window']['Models']['AddFolder']();
 }
 
+export function CancelLoad() {
+  return window['go']['window']['Models']['CancelLoad']();
+}
+
 export function DismissImport(arg1) {
   return window['go']['window']['Models']['DismissImport'](arg1);
 }
