@@ -3,7 +3,6 @@
 # `build/system-packages display` installs what it needs.
 
 name=$(basename "$0")
-here=$(realpath "$(dirname "$0")")
 screen_width=1280 screen_height=800
 
 say() { echo "$name: $1" >&3; }
