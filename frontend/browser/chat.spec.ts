@@ -174,6 +174,7 @@ test("text, code and PDF attachments are counted and read; others get a sentence
   ]);
   await sluice.inspect("attachments");
   await sluice.button("Remove main.go").click();
+  await sluice.configure({ "System prompt": "Answer briefly." }); // Granite's own has today's date in it
   const answer = await sluice.ask("When does the gate open, and what is the keeper called?");
   expect(answer).toContain("dawn");
   expect(answer).toContain("Zoë");
@@ -185,7 +186,7 @@ test("text, code and PDF attachments are counted and read; others get a sentence
 
 test("a long prompt shows its progress and the time left", async ({ sluice }) => {
   await sluice.start("granite");
-  await sluice.send(passage.repeat(6));
+  await sluice.send(passage.repeat(12));
   await expect(sluice.reply).toContainText(/Reading the prompt….+ of [\d,]+ tokens · .+ left/);
   await expect(sluice.page.getByRole("meter", { name: "Context" })).toHaveText(/^\d,\d{3} of /);
   await sluice.inspect("reading");

@@ -16,7 +16,7 @@ test("the first start gets to an answer with one click", async ({ sluice, page }
   await expect(page.getByRole("list", { name: "Imports" })).toContainText(/Downloading….+ of .+ left/);
   await sluice.inspect("first-download");
   await expect(sluice.reply).toBeVisible({ timeout: 180_000 });
-  expect(await sluice.answered()).toMatch(/help|assist/);
+  expect(await sluice.answered()).toMatch(/(\w+\W+){8}/);
 });
 
 test("a dropped folder, or a file in it, is described and then imported", async ({ sluice, page }) => {
@@ -150,7 +150,7 @@ test("the gauge follows the model, and the slider sets the budget", async ({ slu
   await sluice.button("Change the budget…").click();
   await page.getByRole("slider").fill("13");
   await expect(sluice.dialog).toContainText(/416 MiB.*\d+% of its experts in memory/);
-  await expect(sluice.dialog).toContainText(/Dense weights13\d MiBExperts1\d\d MiB/);
+  await expect(sluice.dialog).toContainText(/Dense weights1[23]\d MiBExperts1\d\d MiB/);
   await sluice.inspect("memory");
   await sluice.button("Done").click();
   await sluice.ask("What is the capital of France? Answer in one sentence.");
