@@ -49,6 +49,13 @@ func TestEachArchitectureMatchesTransformers(t *testing.T) {
 	}
 }
 
+func TestIndexedAttentionHasOtherNames(t *testing.T) {
+	for _, name := range []string{`"indexed_attention"`, `"qwen_sparse_attention"`} {
+		pack := importPack(t, edited(t, "qwen4_exp", "config.json", `"full_attention"`, name), "none")
+		matchReference(t, pack, backends["cpu"], "qwen4_exp")
+	}
+}
+
 func TestEachConvertedCopyMatchesItsMaker(t *testing.T) {
 	folders, err := filepath.Glob(filepath.Join("testdata", "converted", "*"))
 	if err != nil || len(folders) == 0 {
@@ -155,6 +162,9 @@ func TestImportRefusesWhatCannotRun(t *testing.T) {
 		{"gemma4", "config.json", `"hidden_activation": "gelu_pytorch_tanh"`, `"hidden_activation": "relu"`, []string{"relu"}},
 		{"gemma4", "config.json", `"num_kv_shared_layers": 0`, `"num_kv_shared_layers": 1`, []string{"num_kv_shared_layers"}},
 		{"glm4_moe_lite", "config.json", `"n_group": 1`, `"n_group": 2`, []string{"topk_group"}},
+		{"glm4_moe_lite", "config.json", `"noaux_tc"`, `"greedy"`, []string{"topk_method", "greedy"}},
+		{"llama", "config.json", `{`, `{"quantize_activations": true,`, []string{"quantize_activations"}},
+		{"gemma4", "config.json", `"tie_word_embeddings": true`, `"tie_word_embeddings": false`, []string{"lm_head"}},
 		{"qwen4_exp", "config.json", `"sigmoid"`, `"tanh"`, []string{"output_gate_type", "tanh"}},
 		{"qwen4_exp", "config.json", `"seed": 77`, `"seed": 78`, []string{"layer_multipliers"}},
 		// Only the trial run can tell these.

@@ -8,7 +8,7 @@ import (
 	"sluice/storage/internal/quantize"
 )
 
-// table finds a table's shards, in the order of their rows. FP8 shards share one scale.
+// table finds a table's shards, in the order of their rows. They may share one scale, as FP8 ones do.
 func (f *finder) table(ctx context.Context, spec TableSpec) ([]weight, error) {
 	module := strings.TrimSuffix(spec.Name, ".weight")
 	names := f.shardNames(module)
@@ -25,8 +25,8 @@ func (f *finder) table(ctx context.Context, spec TableSpec) ([]weight, error) {
 		if err != nil {
 			return nil, err
 		}
-		if scale = values[0]; !isFP8 && scale != 1 {
-			return nil, fmt.Errorf("the table %s has a weight_scale but is not in FP8: import the original release", module)
+		if scale = values[0]; scale == 0 {
+			return nil, fmt.Errorf("the table %s has a weight_scale of 0: download the model again", module)
 		}
 	}
 
@@ -44,7 +44,9 @@ func (f *finder) table(ctx context.Context, spec TableSpec) ([]weight, error) {
 			shards[i], err = f.fp8Codes(name, shape)
 			shards[i].fp8 = &fp8Scales{factor: scale}
 		default:
-			shards[i], err = f.matrix(name, shape...)
+			if shards[i], err = f.matrix(name, shape...); scale != 1 {
+				shards[i].scale = scale
+			}
 		}
 		if err == nil && shards[i].Format != shards[0].Format {
 			err = unlike(tensor, shards[i].Format, shards[0].Format)

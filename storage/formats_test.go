@@ -181,7 +181,6 @@ func TestDamagedFormatsAreRefused(t *testing.T) {
 		{"fp8", func(m tensors) { m[vendor+"multipliers"].data[8]++ }, []string{"multipliers", "1099511627778", "1099511627777"}},
 		{"mxfp4", func(m tensors) { m[layer0+"mlp.experts.down_proj_scales"].data[3] = 0xff }, []string{"down_proj_scales", "NaN"}},
 		{"mxfp4", func(m tensors) { delete(m, layer0+"mlp.experts.gate_up_proj_bias") }, []string{"gate_up_proj_bias"}},
-		{"mlx-split", func(m tensors) { m[mlx+"ngram_embedding.weight_scale"] = m[mlx+"layer_scalar"] }, []string{"weight_scale", "not in FP8"}},
 		{
 			"mlx-split", func(m tensors) {
 				m[mlx+"ngram_embedding.shards.2.weight"] = testTensor{"BF16", []int{3, 32}, make([]byte, 192)}

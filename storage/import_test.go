@@ -94,8 +94,15 @@ func TestEveryArrangementGivesTheSamePack(t *testing.T) {
 			delete(m.tensors, "model.norm.weight")
 			return m.files()
 		},
-		"tied output and rotary frequencies": func(m *model) folder {
-			m.tensors["lm_head.weight"] = m.tensors["model.embed_tokens.weight"]
+		"shards that count from 0, with no index": func(m *model) folder {
+			files := m.shardedFiles()
+			files["model-00000-of-00001.safetensors"], files["model-00001-of-00001.safetensors"] = files[firstShard], files[secondShard]
+			for _, name := range []string{firstShard, secondShard, "model.safetensors.index.json"} {
+				delete(files, name)
+			}
+			return files
+		},
+		"rotary frequencies": func(m *model) folder {
 			m.tensors["model.layers.0.rotary_emb.inv_freq"] = m.tensors["model.norm.weight"]
 			return m.files()
 		},
@@ -144,8 +151,9 @@ func TestEveryArrangementGivesTheSamePack(t *testing.T) {
 func TestUnusedTensorsAreNoted(t *testing.T) {
 	source := newModel(tiny, BF16)
 	source.tensors["vision.patch"] = testTensor{"I64", []int{1}, make([]byte, 8)}
+	source.tensors["lm_head.weight"] = source.tensors["model.embed_tokens.weight"]
 	_, notes := mustImport(t, testLibrary(t), source.files().write(t), ImportOptions{})
-	if len(notes) != 1 || !strings.Contains(notes[0], "vision.patch") {
+	if len(notes) != 2 || !strings.Contains(notes[0], "lm_head") || !strings.Contains(notes[1], "vision.patch") {
 		t.Errorf("notes %q", notes)
 	}
 }

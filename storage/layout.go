@@ -52,7 +52,7 @@ func layOut(blueprint *Blueprint, weights *modelWeights, r recipe) (*layout, err
 	}
 	for i, spec := range blueprint.Tables {
 		table, shards := &manifest.Tables[i], weights.tables[i]
-		*table = Table{Name: spec.Name, Matrix: Matrix{spec.Rows, spec.Cols, shards[0].storedAt(r.expertBits).Format}}
+		*table = Table{Name: spec.Name, Matrix: Matrix{spec.Rows, spec.Cols, shards[0].storedAt(r.expertBits).Format}, Scale: shards[0].scale}
 		l.placeTable(shards, table, 1+len(manifest.Experts)+i)
 	}
 	l.viewed = nil

@@ -53,7 +53,8 @@ type ExpertLayer struct {
 type Table struct {
 	Name string `json:"name"`
 	Matrix
-	Checksum uint32 `json:"checksum"` // of the whole file, in which each block has its own too
+	Scale    float32 `json:"scale,omitempty"` // multiplies every value, if it is not 0
+	Checksum uint32  `json:"checksum"`        // of the whole file, in which each block has its own too
 }
 
 const (

@@ -80,9 +80,11 @@ func (f *finder) setAside(drafts []string) error {
 	return nil
 }
 
-// noteUnused reports the tensors that nothing asked for, apart from those that only repeat what the model has: a tied
-// model's output layer, and rotary frequencies.
+// noteUnused reports the tensors that nothing asked for, apart from rotary frequencies, which follow from the config.
 func (f *finder) noteUnused() {
+	if f.has("lm_head.weight") && !f.used["lm_head.weight"] {
+		f.note("Left out lm_head, because config.json ties it to the embedding. If they differ, set tie_word_embeddings to false.")
+	}
 	var unused []string
 	for name, tensor := range f.tensors {
 		if !f.used[name] && !strings.HasPrefix(name, "lm_head.") && !strings.HasSuffix(name, ".inv_freq") {

@@ -151,7 +151,11 @@ func (p *Pack) ReadRows(name string, rows []int64, values []float32) error {
 	for range min(cap(buffers), len(rows)) {
 		readers.Go(read)
 	}
-	return readers.Wait()
+	err := readers.Wait()
+	for i := 0; t.Scale != 0 && i < len(values); i++ {
+		values[i] *= t.Scale
+	}
+	return err
 }
 
 func (t *Table) decodeRow(values []float32, row []byte, sizes []int64) {

@@ -70,6 +70,20 @@ func TestRowsAreReadInAnyOrder(t *testing.T) {
 	}
 }
 
+func TestATableThatIsStoredScaledUpIsScaledBack(t *testing.T) {
+	m := newModel(tiny, BF16)
+	m.tensors[tableName] = testTensor{"BF16", []int{1, 2}, []byte{0x80, 0x3f, 0x40, 0xc0}}              // 1 and -3
+	m.tensors[layer0+"ngram_embedding.weight_scale"] = testTensor{"BF16", []int{1}, []byte{0x80, 0x3e}} // 0.25
+	pack, _ := mustImport(t, testLibrary(t), m.files().write(t), ImportOptions{Describe: func([]byte) (*Blueprint, error) {
+		blueprint := tiny.blueprint()
+		blueprint.Tables = []TableSpec{{tableName, 1, 2}}
+		return blueprint, nil
+	}})
+	if got := readTable(t, pack, tableName); !slices.Equal(got, []float32{0.25, -0.75}) {
+		t.Errorf("the row is %v", got)
+	}
+}
+
 func TestDamagedRowsAreNamed(t *testing.T) {
 	const perBlock = 163 // rows of 100 bytes
 	files, _, describe := tableModel(160, 4*perBlock)
@@ -111,7 +125,7 @@ func TestManifestOfTheLargestModelsFits(t *testing.T) {
 	_, pack := plainPack(t)
 	m, format := pack.Manifest, Format{BF16, 4, 64, Affine}
 	m.Dense, m.Experts = nil, nil
-	m.Tables = []Table{{tableName, Matrix{320_001_536, 160, Format{BF16, 4, 32, Affine}}, 1 << 31}}
+	m.Tables = []Table{{Name: tableName, Matrix: Matrix{320_001_536, 160, Format{BF16, 4, 32, Affine}}, Checksum: 1 << 31}}
 	for layer := range 60 { // of Qwen3.5-397B
 		expert := Expert{Gate: Matrix{1024, 4096, format}, Up: Matrix{1024, 4096, format}, Down: Matrix{4096, 1024, format}}
 		m.Experts = append(m.Experts, ExpertLayer{layer, expert, slices.Repeat([]uint32{1 << 31}, 512)})

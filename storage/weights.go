@@ -13,6 +13,7 @@ type weight struct {
 	fp8   *fp8Scales // if the values are FP8 codes; Matrix is then what they decode to
 	view  *view      // if the model wants only some of the values, or in another order
 	less1 bool       // each value is 1 less than the model uses
+	scale float32    // of a table's shard: what its values are multiplied by when they are read, or 0
 }
 
 // region is a byte range of a tensor.

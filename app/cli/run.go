@@ -89,11 +89,10 @@ func runCommand() *cobra.Command {
 				return fmt.Errorf("--%s is %d: give at least 1, or leave it out", name, value)
 			}
 		}
-		if r.raw && r.system != "" {
-			return errors.New("--raw has no template to put --system in: leave one of them out")
-		}
-		if r.raw && r.resume {
-			return errors.New("--raw has no template to put a conversation in: leave it or --continue out")
+		for _, name := range []string{"system", "continue", "think", "tools"} {
+			if r.raw && flags.Changed(name) {
+				return fmt.Errorf("--%s needs the chat template, which --raw skips: leave one of them out", name)
+			}
 		}
 		if flags.Changed("prompt-file") && r.promptFile == "" {
 			return errors.New("--prompt-file is empty: name a text file, or - for standard input")
@@ -165,6 +164,12 @@ func (r *run) answer(ctx context.Context, pieces []string) error {
 }
 
 func (r *run) loadModel(ctx context.Context) (*backend.Loaded, error) {
+	if r.request.Thinking != "" { // checked first, since a load may take minutes
+		allowed, err := r.backend.ThinkingChoices(ctx, r.name)
+		if err = cmp.Or(err, r.request.Thinking.CheckAmong(allowed)); err != nil {
+			return nil, err
+		}
+	}
 	var progress meter
 	loaded, err := r.backend.Load(ctx, r.name, r.load, progress.show)
 	progress.clear()
@@ -172,5 +177,5 @@ func (r *run) loadModel(ctx context.Context) (*backend.Loaded, error) {
 		return nil, err
 	}
 	printNotes(loaded.Notes...)
-	return loaded, r.request.Thinking.CheckAmong(loaded.Thinking)
+	return loaded, nil
 }

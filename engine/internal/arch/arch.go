@@ -50,7 +50,7 @@ func Build(config []byte) (string, *layers.Decoder, error) {
 			head.ModelType, strings.Join(Supported(), ", "))
 	}
 	if head.Text != nil {
-		if head.Text["tie_word_embeddings"] == nil {
+		if head.Tied != nil { // transformers ties by the outer config
 			head.Text["tie_word_embeddings"] = head.Tied
 		}
 		config, _ = json.Marshal(head.Text) // it was just decoded

@@ -23,6 +23,7 @@ type glm4MoELiteConfig struct {
 	Groups        int      `json:"n_group"`
 	ChosenGroups  int      `json:"topk_group"`
 	Scoring       string   `json:"scoring_func"`
+	Choosing      string   `json:"topk_method"`
 	FeedTypes     []string `json:"mlp_layer_types"`
 	DenseLayers   int      `json:"first_k_dense_replace"` // the older way to say it
 }
@@ -77,6 +78,8 @@ func (c *glm4MoELiteConfig) check() error {
 		return unsupported("topk_group", fmt.Sprintf("%d of %d groups", c.ChosenGroups, c.Groups))
 	case c.Scoring != "sigmoid":
 		return unsupported("scoring_func", c.Scoring)
+	case c.Choosing != "" && c.Choosing != "noaux_tc":
+		return unsupported("topk_method", c.Choosing)
 	case c.FeedTypes != nil && len(c.FeedTypes) != c.Layers:
 		return invalid("mlp_layer_types has %d entries, but num_hidden_layers is %d", len(c.FeedTypes), c.Layers)
 	}

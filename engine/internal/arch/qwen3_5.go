@@ -55,7 +55,7 @@ func (c *hybrid) read(config []byte, whole any) (err error) {
 		Delta: tensor.Delta{KeyHeads: c.KeyHeads, ValueHeads: c.ValueHeads, KeyDim: c.KeyDim, ValueDim: c.ValueDim},
 		Taps:  c.Taps, Gate: gate, Epsilon: c.Epsilon,
 	}
-	c.attends, err = c.layerKinds("linear_attention", c.Interval, "full_attention", "indexed_attention")
+	c.attends, err = c.layerKinds("linear_attention", c.Interval, "full_attention", "indexed_attention", "qwen_sparse_attention")
 	return err
 }
 

@@ -49,8 +49,9 @@ func ParseConfig(config []byte) (Quantization, error) {
 	}
 	var fields struct {
 		blocks
-		Text      blocks `json:"text_config"`
-		ModelFile string `json:"model_file"`
+		Text        blocks `json:"text_config"`
+		ModelFile   string `json:"model_file"`
+		Activations bool   `json:"quantize_activations"`
 	}
 	if err := json.Unmarshal(config, &fields); err != nil {
 		return Quantization{}, fmt.Errorf("config.json is not understood (%w): correct it or download it again", err)
@@ -58,6 +59,9 @@ func ParseConfig(config []byte) (Quantization, error) {
 	if fields.ModelFile != "" {
 		return Quantization{}, fmt.Errorf("config.json has a model_file (%q), and Sluice never runs code from a model: "+
 			"import a release that needs none", fields.ModelFile)
+	}
+	if fields.Activations {
+		return Quantization{}, fmt.Errorf("config.json sets quantize_activations, which is not supported: %s", Supported)
 	}
 	for _, entries := range []block{fields.MLX, fields.Text.MLX, fields.Other, fields.Text.Other} {
 		if len(entries) == 0 {

@@ -106,12 +106,13 @@ func hasPrefix(name string, prefixes ...string) bool {
 func numberedSet(member string, files map[string]int64) (set []string, absent string) {
 	match := numberedShard.FindStringSubmatch(member)
 	count, _ := strconv.Atoi(match[3])
-	for i := range max(count, 1) {
-		name := fmt.Sprintf("%s%0*d-of-%s.safetensors", match[1], len(match[2]), i+1, match[3])
-		if _, exists := files[name]; !exists {
+	for i := range max(count, 1) + 1 {
+		name := fmt.Sprintf("%s%0*d-of-%s.safetensors", match[1], len(match[2]), i, match[3])
+		if _, exists := files[name]; exists {
+			set = append(set, name)
+		} else if i > 0 { // only some vendors count from 0
 			return nil, name
 		}
-		set = append(set, name)
 	}
 	return set, ""
 }
