@@ -148,8 +148,8 @@ func (c *common) norm(m layers.Module, child string) layers.Norm {
 }
 
 // selfAttention declares a block's plain attention.
-func (c *common) selfAttention(m layers.Module) *layers.Attention {
-	return m.Child("self_attn").Attention(c.Hidden, c.attention, layers.AttentionOptions{Biased: c.AttentionBias})
+func (c *common) selfAttention(m layers.Module, shape tensor.Attention) *layers.Attention {
+	return m.Child("self_attn").Attention(c.Hidden, shape, layers.AttentionOptions{Biased: c.AttentionBias})
 }
 
 // normedAttention declares a block's attention with a norm on each query and key head.

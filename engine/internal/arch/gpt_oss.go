@@ -35,12 +35,12 @@ func gptOSS(config []byte) (*layers.Decoder, error) {
 	c.Renormalize = true // a softmax over the chosen experts alone comes to the same
 
 	return c.decoder(func(index int, m layers.Module, block *layers.Block) {
-		shape, self := c.attention, m.Child("self_attn")
+		shape := c.attention
 		if !full[index] {
 			shape.Window = c.Window
 		}
-		attention := self.Attention(c.Hidden, shape, layers.AttentionOptions{Biased: c.AttentionBias})
-		attention.Sinks = self.Vector("sinks", c.Heads)
+		attention := c.selfAttention(m, shape)
+		attention.Sinks = m.Vector("self_attn.sinks", c.Heads)
 
 		moe := m.Child("mlp").MoE(c.Hidden, c.Intermediate, c.count(), c.router(), "router")
 		moe.LogitBias = m.Vector("mlp.router.bias", c.count())

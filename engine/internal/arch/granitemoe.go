@@ -35,7 +35,7 @@ func graniteMoE(config []byte) (*layers.Decoder, error) {
 	c.Renormalize = true // a softmax over the chosen experts alone comes to the same
 
 	d := c.decoder(func(_ int, m layers.Module, block *layers.Block) {
-		block.Mixer = c.selfAttention(m)
+		block.Mixer = c.selfAttention(m, c.attention)
 		block.MoE = m.Child("block_sparse_moe").MoE(c.Hidden, c.Intermediate, c.count(), c.router(), "router.layer", "router")
 	})
 	d.EmbeddingScale, d.LogitScale = c.EmbeddingMultiplier, 1/c.LogitsScaling

@@ -17,7 +17,7 @@ func llama(config []byte) (*layers.Decoder, error) {
 		return nil, err
 	}
 	return c.decoder(func(_ int, m layers.Module, block *layers.Block) {
-		block.Mixer = c.selfAttention(m)
+		block.Mixer = c.selfAttention(m, c.attention)
 		block.MLP = m.Child("mlp").MLP(c.Hidden, c.Intermediate, c.MLPBias)
 	}), nil
 }

@@ -25,7 +25,7 @@ func olmoe(config []byte) (*layers.Decoder, error) {
 		return nil, unsupported("clip_qkv", *c.ClipQKV)
 	}
 	return c.decoder(func(_ int, m layers.Module, block *layers.Block) {
-		self, attention := m.Child("self_attn"), c.selfAttention(m)
+		self, attention := m.Child("self_attn"), c.selfAttention(m, c.attention)
 		attention.QueryNorm = self.Norm("q_norm", c.Heads*c.HeadDim, c.Epsilon)
 		attention.KeyNorm = self.Norm("k_norm", c.KVHeads*c.HeadDim, c.Epsilon)
 		block.Mixer = attention
