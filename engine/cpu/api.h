@@ -52,8 +52,9 @@ typedef struct {
 } sluice_indexer;
 
 typedef struct {
-    uint8_t **pages; // from first_page on; pages.h has their layout
-    int first_page, heads, kv_heads, dim, window, latent;
+    uint8_t **pages; // pages.h has their layout
+    int dropped;     // pages that are missing after the sink's
+    int heads, kv_heads, dim, sink, window, latent;
     bool half; // elements are float16, not float32
     float scale;
     sluice_rotary rotary; // from the start of the indexer's block
@@ -100,6 +101,7 @@ void sluice_threads_stop(sluice_threads *threads);
 
 size_t sluice_operand_bytes(sluice_matrix w);
 size_t sluice_page_bytes(sluice_attention a);
+size_t sluice_saved_bytes(sluice_attention a);
 size_t sluice_delta_bytes(sluice_delta d);
 size_t sluice_delta_floats(sluice_delta d);
 size_t sluice_multiply_scratch(int cols);
@@ -112,6 +114,8 @@ sluice_matrix sluice_rows(sluice_matrix w, int first, int count);
 void sluice_prepare(sluice_machine m, sluice_matrix w, const float *x, int tokens, uint8_t *rows);
 void sluice_multiply(sluice_machine m, const sluice_product *products, int count);
 void sluice_attend(sluice_machine m, sluice_attention a);
+// Copies a's tokens, which lie in this page, to or from their sluice_saved_bytes.
+void sluice_copy_saved(sluice_attention a, uint8_t *page, uint8_t *saved, bool loading);
 void sluice_convolve(sluice_machine m, sluice_convolution c);
 void sluice_recur(sluice_machine m, sluice_delta d);
 

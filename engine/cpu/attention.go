@@ -61,11 +61,11 @@ func (b *backend) Attend(q, k, v tensor.Tensor, kv tensor.State, extras tensor.A
 // attend completes a job that has its tensors, and runs it.
 func (b *backend) attend(job C.sluice_attention, state *kvState, tokens int) {
 	shape, start, end := state.shape, state.length, state.length+tokens
-	pages := allocate[uintptr](&b.stack, pageCount(end)-state.firstPage)
+	pages := allocate[uintptr](&b.stack, pageCount(end)-state.dropped)
 	for i := range pages {
 		pages[i] = uintptr(unsafe.Pointer(&state.pages[i].bytes[0]))
 	}
-	job.pages, job.first_page = (**C.uint8_t)(unsafe.Pointer(&pages[0])), C.int(state.firstPage)
+	job.pages, job.dropped = (**C.uint8_t)(unsafe.Pointer(&pages[0])), C.int(state.dropped)
 	job.start, job.tokens = C.int(start), C.int(tokens)
 	if x := shape.Indexer; x.Heads > 0 {
 		job.indexer.picked = unsafe.SliceData(allocate[C.int](&b.stack, tokens*pickedRoom(x, end)))

@@ -23,8 +23,7 @@ func (b *backend) KVBytes(shape tensor.Attention, tokens int) int64 {
 }
 
 func (b *backend) ConvolutionBytes(shape tensor.Convolution) int64 {
-	rows := max(1, (shape.Taps-1)*shape.Dilation) // a region cannot be empty
-	return int64(roundUp(rows*shape.Channels*floatBytes, tensor.Alignment))
+	return int64(roundUp(historyBytes(shape), tensor.Alignment))
 }
 
 func (b *backend) DeltaBytes(shape tensor.Delta) int64 {

@@ -72,8 +72,17 @@ func open(kernels *C.sluice_kernels, threads int, format tensor.Format) (tensor.
 	return b, nil
 }
 
-func (b *backend) Name() string     { return "cpu" }
-func (b *backend) ChunkTokens() int { return chunkTokens }
+func (b *backend) Name() string      { return "cpu" }
+func (b *backend) ChunkTokens() int  { return chunkTokens }
+func (b *backend) ResumeTokens() int { return 1 }
+
+// Numerics leaves out the kernel set and the threads, which change no bit.
+func (b *backend) Numerics() string {
+	if b.halfKV {
+		return "cpu, float16 keys and values"
+	}
+	return "cpu, float32 keys and values"
+}
 
 func (b *backend) ReleaseScratch() {
 	b.stack.release()

@@ -19,31 +19,46 @@ func pageBytes(layout C.sluice_attention) int {
 
 // page holds the keys and values of pageTokens positions, for a state and any snapshots that share it.
 type page struct {
-	*region
+	bytes   []byte
+	memory  *region // pages that were added together share one, and leave it last first
+	offset  int
 	holders int
 }
 
-// history is the pages from some position on. Tokens are only ever written after its length, so a copy stays true
+func (p *page) free() {
+	if p.offset == 0 {
+		p.memory.free()
+	} else {
+		must(p.memory.resize(p.offset))
+	}
+}
+
+// history is the pages that a state holds. Tokens are only ever written after its length, so a copy stays true
 // until the state goes back before it, and a snapshot need copy no memory.
 type history struct {
-	firstPage int
-	pages     []*page
-	length    int
+	pages   []*page
+	dropped int // pages that are missing after the sink's
+	intact  int // no position from here on is missing
+	length  int
 }
 
 func (h *history) Len() int { return h.length }
 
-func (h *history) addPage(bytes int) error {
-	memory, err := newRegion(bytes)
-	if err == nil {
-		h.pages = append(h.pages, &page{region: memory, holders: 1})
+// addPages maps them as one, so that the system can back them with huge pages that hold nothing else.
+func (h *history) addPages(count, bytes int) error {
+	memory, err := newRegion(count * bytes)
+	if err != nil {
+		return err
 	}
-	return err
+	for offset := 0; offset < count*bytes; offset += bytes {
+		h.pages = append(h.pages, &page{bytes: memory.bytes[offset:][:bytes], memory: memory, offset: offset, holders: 1})
+	}
+	return nil
 }
 
 // release lets go of pages[from:to].
 func (h *history) release(from, to int) {
-	for _, p := range h.pages[from:to] {
+	for _, p := range slices.Backward(h.pages[from:to]) {
 		if p.holders--; p.holders == 0 {
 			p.free()
 		}
@@ -55,7 +70,9 @@ func (h *history) share() *history {
 	for _, p := range h.pages {
 		p.holders++
 	}
-	return &history{firstPage: h.firstPage, pages: slices.Clone(h.pages), length: h.length}
+	shared := *h
+	shared.pages = slices.Clone(h.pages)
+	return &shared
 }
 
 func (h *history) Free() {
@@ -71,29 +88,38 @@ type attentionState interface {
 
 func (b *backend) NewKV(shape tensor.Attention) tensor.State {
 	state := kvState{shape: shape, layout: b.describeAttention(shape)}
-	if shape.Window > 0 {
-		return &windowState{state}
+	if shape.Appends() {
+		return &state
 	}
-	return &state
+	state.pinned = pageCount(shape.Bound.Sink)
+	return &windowState{state, shape.Bound.Sink, windowOf(shape)}
 }
 
-// kvState keeps every token, in pages of their own, so that growing copies nothing.
+func windowOf(shape tensor.Attention) int { return max(shape.Window, shape.Bound.Window) }
+
+// kvState keeps every token, in pages, so that growing copies nothing.
 type kvState struct {
 	history
 	shape  tensor.Attention
 	layout C.sluice_attention
+	pinned int // pages of a sink
+}
+
+func (s *kvState) pageIndex(position int) int {
+	if position < s.pinned*pageTokens {
+		return position / pageTokens
+	}
+	return position/pageTokens - s.dropped
 }
 
 func (s *kvState) admit(tokens int) (*kvState, int) { return s, tokens }
 
 func (s *kvState) Reserve(tokens int) error {
 	wanted := pageCount(max(tokens, s.length))
-	s.release(min(wanted, len(s.pages)), len(s.pages))
-	for len(s.pages) < wanted {
-		if err := s.addPage(pageBytes(s.layout)); err != nil {
-			return err
-		}
+	if wanted > len(s.pages) {
+		return s.addPages(wanted-len(s.pages), pageBytes(s.layout))
 	}
+	s.release(wanted, len(s.pages))
 	return nil
 }
 
@@ -105,20 +131,32 @@ func (s *kvState) Trim(tokens int) bool {
 	return true
 }
 
-// windowState holds the page of its last token, and those that the window of that page's first token reaches.
-type windowState struct{ kvState }
+// windowState holds the pages of its sink, the page of its last token, and those that the window of that page's first
+// token reaches. A sliding window is a bound with no sink.
+type windowState struct {
+	kvState
+	sink, window int
+}
 
-// oldestPage returns the first page that the token at this position sees.
-func (s *windowState) oldestPage(position int) int {
-	return max(0, position+1-s.shape.Window) / pageTokens
+// oldestSeen returns the first position past the sink that the token at this position sees.
+func (s *windowState) oldestSeen(position int) int { return max(s.sink, position+1-s.window) }
+
+// droppable returns how many pages no token from this position on sees.
+func (s *windowState) droppable(position int) int {
+	return max(0, s.oldestSeen(position)/pageTokens-s.pinned)
 }
 
 func (s *windowState) admit(tokens int) (*kvState, int) {
 	if s.length%pageTokens == 0 {
-		passed := s.oldestPage(s.length) - s.firstPage
-		s.release(0, passed)
-		s.firstPage += passed
-		must(s.addPage(pageBytes(s.layout)))
+		if passed := s.droppable(s.length) - s.dropped; passed > 0 {
+			s.release(s.pinned, s.pinned+passed)
+			s.dropped += passed
+			s.intact = max(s.intact, (s.pinned+s.dropped)*pageTokens)
+		}
+		must(s.addPages(1, pageBytes(s.layout)))
+	}
+	if fitting := s.sink + s.window - s.length; s.sink > 0 && fitting > 0 {
+		tokens = min(tokens, fitting) // a job lies on one side of the bound
 	}
 	return &s.kvState, min(tokens, pageTokens-s.length%pageTokens)
 }
@@ -136,13 +174,13 @@ func (s *windowState) Restore(to tensor.Snapshot) {
 func (s *windowState) Trim(tokens int) bool {
 	switch {
 	case tokens >= s.length:
-	case tokens == 0:
-		s.Free()
-	case s.oldestPage(tokens) < s.firstPage:
+		return true
+	case tokens <= s.sink:
+		s.dropped, s.intact = 0, 0
+	case s.oldestSeen(tokens) < s.intact:
 		return false
-	default:
-		s.length = tokens
-		s.release(pageCount(tokens)-s.firstPage, len(s.pages))
 	}
+	s.length = tokens
+	s.release(pageCount(tokens)-s.dropped, len(s.pages))
 	return true
 }

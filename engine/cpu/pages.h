@@ -20,7 +20,8 @@ INLINE size_t head_bytes(const sluice_attention *a) {
 }
 
 INLINE uint8_t *head_at(const sluice_attention *a, int head, int position) {
-    return a->pages[position / SLUICE_KV_PAGE - a->first_page] + head * head_bytes(a);
+    const int page = position / SLUICE_KV_PAGE;
+    return a->pages[page * SLUICE_KV_PAGE < a->sink ? page : page - a->dropped] + head * head_bytes(a);
 }
 
 INLINE uint8_t *key_at(const sluice_attention *a, int head, int position) {

@@ -11,7 +11,7 @@ import (
 
 // summary is a state of fixed size, whatever it has seen. A snapshot is a copy of it.
 type summary struct {
-	size   int
+	size   int     // of its values
 	memory *region // may be nil while it is empty
 	length int
 }
@@ -70,8 +70,13 @@ type convolutionState struct {
 	shape tensor.Convolution
 }
 
+func historyBytes(shape tensor.Convolution) int {
+	rows := max(1, (shape.Taps-1)*shape.Dilation) // a region cannot be empty
+	return rows * shape.Channels * floatBytes
+}
+
 func (b *backend) NewConvolution(shape tensor.Convolution) tensor.State {
-	return &convolutionState{summary{size: int(b.ConvolutionBytes(shape))}, shape}
+	return &convolutionState{summary{size: historyBytes(shape)}, shape}
 }
 
 func (b *backend) Convolve(x tensor.Tensor, kernel tensor.Weight, state tensor.State) tensor.Tensor {
@@ -90,7 +95,7 @@ type deltaState struct {
 }
 
 func (b *backend) NewDelta(shape tensor.Delta) tensor.State {
-	return &deltaState{summary{size: int(b.DeltaBytes(shape))}, shape}
+	return &deltaState{summary{size: int(C.sluice_delta_bytes(describeDelta(shape, 0)))}, shape}
 }
 
 func describeDelta(shape tensor.Delta, tokens int) C.sluice_delta {
