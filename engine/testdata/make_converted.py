@@ -171,7 +171,7 @@ def make_fp8() -> None:
     scheme = {"quant_method": "fp8", "fmt": "e4m3", "activation_scheme": "dynamic", "weight_block_size": FP8_BLOCK}
     fixture = replace(FIXTURES[name], config=FIXTURES[name].config | {"quantization_config": scheme}, layout=fp8_layout)
     write_folder(folder, name, fixture, SEEDS[name])
-    tokens = oracle.untied_tokens(folder, ROUTER_MARGIN, (), SEEDS[name])
+    tokens = oracle.untied_tokens(oracle.load(folder), ROUTER_MARGIN, (), SEEDS[name])
     expected = oracle.log_probabilities(oracle.load(folder), tokens)
     reference = HERE / "reference" / "converted" / "fp8.json"
     write_reference(reference, {"transformers": transformers.__version__}, tokens, expected)

@@ -40,7 +40,7 @@ def unnoticed(folder: Path, tokens: list[int], mistakes: Sequence[Mistake]) -> l
 def make(name: str) -> list[str]:
     folder, fixture = HERE / "models" / name, FIXTURES[name]
     write_folder(folder, name, fixture, SEEDS[name])
-    tokens = untied_tokens(folder, ROUTER_MARGIN, fixture.ends, SEEDS[name])
+    tokens = untied_tokens(load(folder), ROUTER_MARGIN, fixture.ends, SEEDS[name])
     expected = log_probabilities(load(folder), tokens)
     write_reference(HERE / "reference" / f"{name}.json", {"transformers": transformers.__version__}, tokens, expected)
     return unnoticed(folder, tokens, [*fixture.mistakes, {"rms_norm_eps": 1e-6}])

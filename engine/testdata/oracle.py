@@ -79,9 +79,8 @@ def log_probabilities(model: Any, tokens: list[int]) -> torch.Tensor:
     return torch.stack([model(torch.tensor([tokens[:length]])).logits[0, -1].log_softmax(-1) for length in LENGTHS])
 
 
-def untied_tokens(folder: Path, least: float, ends: tuple[int, ...], seed: int) -> list[int]:
+def untied_tokens(model: Any, least: float, ends: tuple[int, ...], seed: int) -> list[int]:
     """Returns tokens for which no router and no indexer comes within least of another choice."""
-    model = load(folder)
     margins: list[float] = []
 
     def watch_router(router: Any, inputs: tuple[torch.Tensor], outputs: Any) -> None:
