@@ -44,39 +44,62 @@ type queries struct {
 func (q queries) rows() int { return q.end - q.first }
 
 func (b *backend) Attend(q, k, v tensor.Tensor, state tensor.State, extras tensor.AttendExtras) tensor.Tensor {
-	g, s := b.g, state.(*kv)
+	s := state.(*kv)
 	rows, _ := q.Shape()
-	all, room := queries{first: s.length, end: s.length + rows, scale: s.Scale}, s.room
-	if kvRoom(s.Attention, all.end) > room {
-		panic(fmt.Sprintf("metal: no room is reserved for %d tokens", all.end))
+	if kvRoom(s.Attention, s.length+rows) > s.room {
+		panic(fmt.Sprintf("metal: no room is reserved for %d tokens", s.length+rows))
 	}
-	if all.end-s.base > room-kvSpare { // a window is full
-		s.slide(s.oldest(all.first), max(room, tightRoom(all.end-s.oldest(all.first))), rows)
+	var mixed mlx.Array
+	switch fit := span(s.Bound) - s.length; {
+	case !s.passes(s.length + rows):
+		mixed = s.extend(q, k, v, extras)
+	case fit <= 0:
+		mixed = s.wrap(q, k, v, extras)
+	default:
+		before := s.extend(b.someRows(q, 0, fit), b.someRows(k, 0, fit), b.someRows(v, 0, fit), extras)
+		after := s.wrap(b.someRows(q, fit, rows), b.someRows(k, fit, rows), b.someRows(v, fit, rows), extras)
+		mixed = b.g.Concatenate(2, before, after)
+	}
+	if s.Latent > 0 {
+		mixed = b.g.Slice(mixed, []int{0, 0, 0, s.HeadDim - s.Latent}, []int{1, s.Heads, rows, s.HeadDim})
+	}
+	return b.fromHeads(mixed, rows, s.Heads*s.ValueDim())
+}
+
+// extend appends tokens that are within any bound, and returns what they read: [1, heads, rows, dim].
+func (s *kv) extend(q, k, v tensor.Tensor, extras tensor.AttendExtras) mlx.Array {
+	b, g := s.b, s.b.g
+	rows, _ := q.Shape()
+	first, end, room := s.length, s.length+rows, s.room
+	if end-s.base > room-kvSpare { // a window is full
+		s.slide(s.oldest(first), max(room, tightRoom(end-s.oldest(first))), rows)
 	}
 	s.append(k, v, extras)
 
-	all.heads = b.rotate(b.byHead(q, s.Heads), s.Rotary, all.first, 1)
+	all := s.queries(b.rotate(b.byHead(q, s.Heads), s.Rotary, first, 1), first, end, extras)
+	if s.picks(end) {
+		index := g.Cast(b.byHead(extras.IndexQueries, s.Indexer.Heads), mlx.Float32)
+		all.index = b.amplify(b.rotate(index, s.Rotary, first, 1), s.Rotary, s.Indexer.Dim)
+	}
+	mixed := s.attendBySlabs(all)
+	if s.room > room { // it was lengthened for this chunk. Half of the slack keeps tokens to trim, and half is free.
+		s.slide(max(s.base, end-s.Window-windowSlack/2), room, rows)
+	}
+	return mixed
+}
+
+// queries gives rotated heads their amplitude and scale.
+func (s *kv) queries(heads mlx.Array, first, end int, extras tensor.AttendExtras) queries {
+	q := queries{heads: heads, first: first, end: end, scale: s.Scale}
 	if amplitude := s.Rotary.Amplitude; 2*len(s.Rotary.Frequencies) == s.HeadDim {
-		all.scale = all.scale * amplitude * amplitude
+		q.scale = q.scale * amplitude * amplitude
 	} else {
-		all.heads = b.amplify(all.heads, s.Rotary, s.HeadDim)
+		q.heads = s.b.amplify(heads, s.Rotary, s.HeadDim)
 	}
 	if extras.Sinks != nil {
-		all.sinks, _ = extras.Sinks.(*weight).vector()
+		q.sinks, _ = extras.Sinks.(*weight).vector()
 	}
-	if s.picks(all.end) {
-		index := g.Cast(b.byHead(extras.IndexQueries, s.Indexer.Heads), mlx.Float32)
-		all.index = b.amplify(b.rotate(index, s.Rotary, all.first, 1), s.Rotary, s.Indexer.Dim)
-	}
-
-	mixed := s.attendBySlabs(all)
-	if s.Latent > 0 {
-		mixed = g.Slice(mixed, []int{0, 0, 0, s.HeadDim - s.Latent}, []int{1, s.Heads, rows, s.HeadDim})
-	}
-	if s.room > room { // it was lengthened for this chunk. Half of the slack keeps tokens to trim, and half is free.
-		s.slide(max(s.base, all.end-s.Window-windowSlack/2), room, rows)
-	}
-	return b.fromHeads(mixed, rows, s.Heads*s.ValueDim())
+	return q
 }
 
 // append adds tokens for which there is room.
@@ -84,15 +107,26 @@ func (s *kv) append(k, v tensor.Tensor, extras tensor.AttendExtras) {
 	b, g := s.b, s.b.g
 	rows, _ := k.Shape()
 	first, end := s.length-s.base, s.length-s.base+rows
-	s.tracks[keyTrack].write(g, first, end, func() mlx.Array { return b.rotate(b.byHead(k, s.KVHeads), s.Rotary, s.length, 1) })
+	g.Scope(func() {
+		keys := b.rotate(b.byHead(k, s.KVHeads), s.Rotary, s.length, 1)
+		s.tracks[keyTrack].write(g, first, end, func() mlx.Array { return keys })
+		if t := s.firstKeys(); t != nil && first < t.most {
+			t.write(g, first, t.filled(end), func() mlx.Array { return s.someKeys(keys, 0, t.filled(end)-first) })
+		}
+	})
 	if s.Latent == 0 {
 		s.tracks[valueTrack].write(g, first, end, func() mlx.Array { return b.byHead(v, s.KVHeads) })
 	}
-	if s.Indexer.Heads > 0 {
+	if indexes(s.Attention) {
 		s.appendIndex(first, end, extras)
 	}
+	s.advance(rows)
+}
+
+// advance counts some tokens that have been written.
+func (s *kv) advance(rows int) {
 	for i := range s.tracks {
-		b.queue.add(&s.tracks[i].array, rows)
+		s.b.queue.add(&s.tracks[i].array, rows)
 	}
 	s.length += rows
 }

@@ -35,7 +35,7 @@ func attentionShapes() map[string]tensor.Attention {
 	indexed := func(a *tensor.Attention) {
 		a.Rotary, a.Indexer = newRotary(4), tensor.Indexer{Heads: 2, Dim: 16, Block: 4, Blocks: 5, Epsilon: 0.1}
 	}
-	return map[string]tensor.Attention{
+	shapes := map[string]tensor.Attention{
 		"plain":         newAttention(4, 2, 64),
 		"narrow, sinks": newAttention(2, 2, 16),
 		"partial":       with(newAttention(4, 2, 256), func(a *tensor.Attention) { a.Rotary = newRotary(32) }),
@@ -49,6 +49,13 @@ func attentionShapes() map[string]tensor.Attention {
 		"indexer":      with(newAttention(4, 2, 64), indexed),
 		"wide indexer": with(newAttention(2, 1, 256), indexed),
 	}
+	for name, bound := range map[string]tensor.Bound{
+		"plain": {Sink: 4, Window: 40}, "narrow, sinks": {Sink: 3, Window: 1}, "partial": {Window: 150},
+		"still pairs": {Window: 1}, "latent": {Sink: 130, Window: 9}, "indexer": {Sink: 1, Window: 19},
+	} {
+		shapes[name+", bounded"] = with(shapes[name], func(a *tensor.Attention) { a.Bound = bound })
+	}
+	return shapes
 }
 
 // rotate turns each head of one token.
@@ -75,7 +82,9 @@ type attender struct {
 	state               tensor.State
 	extras              tensor.AttendExtras
 	sinks, gain         []float64
-	keys, mixed, labels table // rotated keys, values and index keys
+	unchecked           bool  // results are not compared
+	skipped             int   // tokens that the state has seen beyond those here
+	keys, mixed, labels table // keys that are not rotated, values and index keys
 }
 
 func (h *harness) newAttender(name string, a tensor.Attention) *attender {
@@ -97,6 +106,9 @@ func (f *attender) seen(indexQueries []float64) []int32 {
 	all, x := count(len(f.keys)), f.a.Indexer
 	if f.a.Window > 0 {
 		return all[max(0, len(all)-f.a.Window):]
+	}
+	if b := f.a.Bound; b.Window > 0 && len(all) > span(b) {
+		return slices.Delete(all, b.Sink, len(all)-b.Window)
 	}
 	if x.Heads == 0 {
 		return all
@@ -123,12 +135,20 @@ func (f *attender) seen(indexQueries []float64) []int32 {
 // attend returns what the last token reads.
 func (f *attender) attend(q, indexQueries []float64) (result []float64) {
 	a, seen := f.a, f.seen(indexQueries)
-	q = rotate(a.Rotary, q, a.HeadDim, len(f.keys)-1)
+	positions, last := seen, len(f.keys)-1
+	if a.Bound.Window > 0 {
+		positions, last = count(len(seen)), len(seen)-1
+	}
+	q = rotate(a.Rotary, q, a.HeadDim, last)
+	keys := make(table, len(seen))
+	for i, token := range seen {
+		keys[i] = rotate(a.Rotary, f.keys[token], a.HeadDim, int(positions[i]))
+	}
 	for head := range a.Heads {
 		shared := head / (a.Heads / a.KVHeads)
 		var scores []float64
-		for _, token := range seen {
-			scores = append(scores, float64(a.Scale)*dot(q[head*a.HeadDim:][:a.HeadDim], f.keys[token][shared*a.HeadDim:]))
+		for _, key := range keys {
+			scores = append(scores, float64(a.Scale)*dot(q[head*a.HeadDim:][:a.HeadDim], key[shared*a.HeadDim:]))
 		}
 		if f.sinks != nil {
 			scores = append(scores, f.sinks[head])
@@ -147,7 +167,7 @@ func (f *attender) attend(q, indexQueries []float64) (result []float64) {
 func (f *attender) feed(rows int) {
 	f.Helper()
 	a, x, first := f.a, f.a.Indexer, len(f.keys)
-	f.must(f.state.Reserve(first + rows))
+	f.must(f.state.Reserve(f.state.Len() + rows))
 	q, k, v := f.values(rows, a.Heads*a.HeadDim, 1), f.values(rows, a.KVHeads*a.HeadDim, 1), f.values(rows, a.KVHeads*a.HeadDim, 1)
 	indexQueries, indexKeys := f.values(rows, x.Heads*x.Dim, 1), f.values(rows, x.Dim, 1)
 	var want table
@@ -156,7 +176,7 @@ func (f *attender) feed(rows int) {
 		if a.Latent > 0 {
 			value = k[row][a.HeadDim-a.Latent:]
 		}
-		f.keys, f.mixed = append(f.keys, rotate(a.Rotary, k[row], a.HeadDim, first+row)), append(f.mixed, value)
+		f.keys, f.mixed = append(f.keys, k[row]), append(f.mixed, value)
 		f.labels = append(f.labels, indexKeys[row])
 		want = append(want, f.attend(q[row], indexQueries[row]))
 	}
@@ -168,10 +188,12 @@ func (f *attender) feed(rows int) {
 		if x.Heads > 0 {
 			f.extras.IndexQueries, f.extras.IndexKeys = f.upload(indexQueries), f.upload(indexKeys)
 		}
-		f.expect(fmt.Sprintf("%d tokens after %d", rows, first), f.Attend(f.upload(q), f.upload(k), values, f.state, f.extras), want)
+		if got := f.Attend(f.upload(q), f.upload(k), values, f.state, f.extras); !f.unchecked {
+			f.expect(fmt.Sprintf("%d tokens after %d", rows, first), got, want)
+		}
 	})
-	if f.state.Len() != len(f.keys) {
-		f.Fatalf("the state has %d tokens, want %d", f.state.Len(), len(f.keys))
+	if want := f.skipped + len(f.keys); f.state.Len() != want {
+		f.Fatalf("the state has %d tokens, want %d", f.state.Len(), want)
 	}
 }
 
@@ -202,8 +224,11 @@ func TestAttendFollowsAStateThatGrowsRewindsAndShrinks(t *testing.T) {
 		f.feed(1)
 		f.feed(3)
 
-		f.state.Trim(kvStep - 2) // into a block
-		f.wentBack(kvStep - 2)
+		if f.state.Trim(kvStep - 2) { // into a block
+			f.wentBack(kvStep - 2)
+		} else if f.a.Bound.Window == 0 {
+			f.Fatal("the state cannot be trimmed")
+		}
 		f.must(f.state.Reserve(0))
 		for range 3 {
 			f.feed(1)

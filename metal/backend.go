@@ -19,7 +19,7 @@ func Probe() (Info, error) {
 // Opener returns the opener of backends on MLX's best device.
 func Opener(options Options) tensor.Opener {
 	return func(embedding tensor.Format) (tensor.Backend, error) {
-		_, device, err := mlx.Probe()
+		version, device, err := mlx.Probe()
 		if err != nil {
 			return nil, err
 		}
@@ -36,6 +36,7 @@ func Opener(options Options) tensor.Opener {
 			functions: map[formula]*mlx.Function{},
 			kernels:   map[any]*mlx.Kernel{},
 		}
+		b.platform = platform(g, version, device)
 		g.LimitCache(b.cacheBytes)
 		if device == mlx.Metal {
 			g.Wire()
@@ -93,17 +94,22 @@ func elementOf(dtype tensor.DType) mlx.DType {
 // ChunkTokens implements [tensor.Backend].
 func (p profile) ChunkTokens() int { return p.chunkTokens }
 
+// ResumeTokens implements [tensor.Backend]. MLX picks its kernels by the length of a chunk.
+func (p profile) ResumeTokens() int { return p.chunkTokens }
+
 type backend struct {
 	profile
-	g       *mlx.Graph
-	queue   queue
-	staging staging
+	platform string // the part of Numerics that is not in the profile
+	g        *mlx.Graph
+	queue    queue
+	staging  staging
 
 	// Made at first use, and held until Close.
 	constants map[any]mlx.Array
 	functions map[formula]*mlx.Function
 	kernels   map[any]*mlx.Kernel // by the shape of their state
 	pairs     pairTable
+	phases    [2]phase // the latest for new tokens, and for a bound's first tokens
 
 	onGather func(gather) // lets tests see the shapes that pick kernels
 }
@@ -128,6 +134,9 @@ func (b *backend) Close() {
 		k.Free()
 	}
 	b.pairs.free(b.g)
+	for i := range b.phases {
+		b.g.Drop(&b.phases[i].periods)
+	}
 	b.ReleaseScratch()
 	b.g.Close()
 }

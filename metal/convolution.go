@@ -21,7 +21,7 @@ type convolution struct {
 func history(c tensor.Convolution) int { return (c.Taps - 1) * c.Dilation }
 
 func (b *backend) NewConvolution(shape tensor.Convolution) tensor.State {
-	return &convolution{recurrent{b: b}, shape}
+	return &convolution{recurrent{b: b, dtype: b.dtype, shape: []int{history(shape), shape.Channels}}, shape}
 }
 
 func (b *backend) Convolve(x tensor.Tensor, kernel tensor.Weight, state tensor.State) tensor.Tensor {
@@ -33,7 +33,7 @@ func (b *backend) Convolve(x tensor.Tensor, kernel tensor.Weight, state tensor.S
 	}
 	var output mlx.Array
 	b.g.Set(&output, func() mlx.Array {
-		result, next := convolve(v, taps, s.past(b.element(), history(s.Convolution), s.Channels))
+		result, next := convolve(v, taps, s.past())
 		s.advance(v.rows, next)
 		return result
 	})

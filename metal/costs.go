@@ -54,9 +54,9 @@ func (p profile) KVBytes(a tensor.Attention, tokens int) int64 {
 // trackBytes is the size of an attention state's arrays with this much room.
 func (p profile) trackBytes(a tensor.Attention, room int) (total int64) {
 	for _, t := range p.tracks(a) {
-		total += pageUp(int64(t.heads*t.entries(room)) * int64(t.dim*t.dtype.Size()))
-		if a.Window > 0 && room > 0 {
-			total += bufferSlack // it slides into cached buffers
+		total += int64(pageUp(t.bytes(t.entries(room))))
+		if !a.Appends() && room > 0 {
+			total += bufferSlack // it is copied into cached buffers
 		}
 	}
 	return total
@@ -76,13 +76,20 @@ func (p profile) DeltaBytes(d tensor.Delta) int64 {
 func (p profile) ScratchBytes(w tensor.Work) int64 {
 	// Loading comes before any pass. No matrix is larger than the embedding table, or than all those of a layer.
 	load := p.transferBytes(1, tensor.Matrix{Rows: max(w.Vocab, w.Scope), Cols: w.Hidden, Format: p.embedding})
-	return max(p.passBytes(w), load) + p.cacheBytes + p.workspaceBytes()
+	return max(p.passBytes(w), load, p.stateLoadBytes(w)) + p.cacheBytes + p.workspaceBytes()
+}
+
+// stateLoadBytes bounds saved states on their way in: several small pieces or one large one, and the copy that becomes a
+// recurrent state. Saving takes less than a scope, and waits until none is in flight.
+func (p profile) stateLoadBytes(w tensor.Work) int64 {
+	piece := p.KVBytes(w.Attention, w.Context) + 2*(p.ConvolutionBytes(w.Convolution)+p.DeltaBytes(w.Delta))
+	return uploadBytes + piece
 }
 
 // passBytes bounds the arrays of a pass. It assumes that MLX reuses no input's buffer for an output.
 func (p profile) passBytes(w tensor.Work) int64 {
 	rows := min(w.Tokens, p.chunkTokens)
-	chunks := int64(w.Tokens/p.chunkTokens + 3) // a pass may start inside a chunk, and be cut once more
+	chunks := int64(w.Tokens/p.chunkTokens + 2) // a pass may start and end inside a chunk
 
 	// What lasts for a layer: the kept tensors and a mixture's input, outputs and routing, in eight buffers a chunk.
 	pass := p.size(w.Tokens, w.Kept+(1+w.TopK)*w.Hidden) + 16*int64(w.Tokens*w.TopK) + 8*chunks*bufferSlack
@@ -151,6 +158,10 @@ func (p profile) attentionBytes(a tensor.Attention, rows, context int) (bytes in
 	if a.Heads == 0 {
 		return 0
 	}
+	if a.Bound.Window > 0 && context >= span(a.Bound) {
+		context = span(a.Bound)
+		bytes += p.wrapBytes(a, rows)
+	}
 	if a.Window > 0 {
 		context = min(context, a.Window-1+rows)
 		bytes += p.KVBytes(a, context+windowSlack) // the arrays that it slides into
@@ -177,6 +188,27 @@ func (p profile) attentionBytes(a tensor.Attention, rows, context int) (bytes in
 		bytes += p.size(2, a.KVHeads, min(context, (x.Blocks+1)*x.Block), a.HeadDim) // the tokens of the chosen blocks
 	}
 	return bytes
+}
+
+// wrapBytes bounds what attention takes past its bound, beside what it would take up to there.
+func (p profile) wrapBytes(a tensor.Attention, rows int) int64 {
+	rotation := 2 // a copy of the input, and the result
+	if p.device == mlx.CPU {
+		rotation = 8 // it is composed of plain operations
+	}
+	bytes := p.size(rotation, a.KVHeads, a.Bound.Sink+1, a.HeadDim) // a single token turns the first keys
+	if rows == 1 {
+		return bytes
+	}
+	keys := span(a.Bound) + rows
+	bytes += p.KVBytes(a, keys) + p.size(2, a.KVHeads, keys, a.HeadDim) // the ring, written while it is read; and in order
+
+	// Queries and keys in float32: turned, aimed twice, folded and mixed.
+	bytes += 4 * int64((3*rotation+10)*rows*(a.Heads+a.KVHeads)*a.HeadDim)
+
+	// For each query and key of a slab: the scores, masked, joined, normalised and cut; and the masks.
+	pairs := int64(min(rows*keys, max(p.slabScores/a.Heads, keys)))
+	return bytes + pairs*(p.size(5, a.Heads)+3) + 16*int64(keys)
 }
 
 // partialBytes bounds the partial sums of the GPU kernels for short chunks, which split a long context into blocks.

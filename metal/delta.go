@@ -32,7 +32,7 @@ func (p profile) hasDeltaKernel(d tensor.Delta) bool {
 }
 
 func (b *backend) NewDelta(shape tensor.Delta) tensor.State {
-	return &delta{recurrent{b: b}, shape}
+	return &delta{recurrent{b: b, dtype: tensor.F32, shape: []int{shape.ValueHeads, shape.ValueDim, shape.KeyDim}}, shape}
 }
 
 func (b *backend) Recur(step tensor.DeltaStep, state tensor.State) tensor.Tensor {
@@ -46,7 +46,7 @@ func (b *backend) Recur(step tensor.DeltaStep, state tensor.State) tensor.Tensor
 }
 
 func (s *delta) byKernel(step tensor.DeltaStep, rows int) mlx.Array {
-	b, shape := s.b, []int{s.ValueHeads, s.ValueDim, s.KeyDim}
+	b := s.b
 	kernel := b.kernel(s.Delta, func() mlx.Source {
 		return sourceFor(b.device, mlx.Source{
 			Name: "delta", Body: deltaBody,
@@ -56,9 +56,9 @@ func (s *delta) byKernel(step tensor.DeltaStep, rows int) mlx.Array {
 	})
 	results := kernel.Apply(mlx.Launch{
 		Element: b.element(), Grid: [3]int{lanes, s.ValueDim / deltaColumns, s.ValueHeads}, Group: [3]int{lanes, 4, 1},
-		Outputs: []mlx.Output{{DType: b.element(), Shape: []int{rows, s.ValueHeads * s.ValueDim}}, {DType: mlx.Float32, Shape: shape}},
+		Outputs: []mlx.Output{{DType: b.element(), Shape: []int{rows, s.ValueHeads * s.ValueDim}}, {DType: mlx.Float32, Shape: s.shape}},
 	}, step.QKV.(*value).array, step.Strength.(*value).array, step.Time.(*value).array,
-		step.LogRate.(*weight).unrounded(), step.TimeBias.(*weight).unrounded(), s.past(mlx.Float32, shape...))
+		step.LogRate.(*weight).unrounded(), step.TimeBias.(*weight).unrounded(), s.past())
 	s.advance(rows, results[1])
 	return results[0]
 }
@@ -80,7 +80,7 @@ func (s *delta) byOperations(step tensor.DeltaStep, rows int) mlx.Array {
 
 	// The state is [key heads, group, value dim, key dim] here, and a token's inputs broadcast against it.
 	some := func(first, end int) mlx.Array {
-		state := g.Reshape(s.past(mlx.Float32, s.ValueHeads, s.ValueDim, s.KeyDim), s.KeyHeads, group, s.ValueDim, s.KeyDim)
+		state := g.Reshape(s.past(), s.KeyHeads, group, s.ValueDim, s.KeyDim)
 		var outputs []mlx.Array
 		for token := first; token < end; token++ {
 			at := func(a mlx.Array, heads, valueDim, keyDim int) mlx.Array {

@@ -7,9 +7,12 @@ import (
 	"sluice/metal/internal/mlx"
 )
 
+// indexes reports whether attention ever picks among blocks, which a bound keeps too few.
+func indexes(a tensor.Attention) bool { return a.Indexer.Heads > 0 && a.Bound.Window == 0 }
+
 // picks reports whether the last of this many tokens has more whole blocks than it may see.
 func (s *kv) picks(tokens int) bool {
-	return s.Indexer.Heads > 0 && tokens/s.Indexer.Block > s.Indexer.Blocks
+	return indexes(s.Attention) && tokens/s.Indexer.Block > s.Indexer.Blocks
 }
 
 // appendIndex stores some tokens' index keys, and the key of each block that they complete.

@@ -25,8 +25,11 @@ func kvRoom(a tensor.Attention, tokens int) int {
 		return 0
 	}
 	room := (tokens+kvStep-1)/kvStep*kvStep + kvSpare
-	if a.Window > 0 {
+	switch {
+	case a.Window > 0:
 		return min(room, tightRoom(a.Window+windowSlack))
+	case a.Bound.Window > 0:
+		return min(room, tightRoom(span(a.Bound)))
 	}
 	return room
 }
@@ -38,10 +41,12 @@ func tightRoom(tokens int) int { return (tokens+2*kvSpare-1)/(2*kvSpare)*(2*kvSp
 type track struct {
 	array             mlx.Array // none while there is no room
 	heads, dim, every int
+	most              int // if not 0, only this many of the first tokens have an entry
 	dtype             tensor.DType
 }
 
-// The tracks of a state. Latent attention has only keys, and only an indexer has the last two.
+// The tracks of a state. Latent attention has only keys, and only an indexer has the last two. A bound needs no
+// indexer, and has its own last track: see [kv.firstKeys].
 const (
 	keyTrack = iota
 	valueTrack
@@ -50,20 +55,40 @@ const (
 )
 
 func (p profile) tracks(a tensor.Attention) []track {
-	keys, x := track{heads: a.KVHeads, dim: a.HeadDim, every: 1, dtype: p.dtype}, a.Indexer
-	switch {
-	case a.Latent > 0:
-		return []track{keys}
-	case x.Heads > 0:
-		return []track{
-			keys, keys, {heads: 1, dim: x.Dim, every: 1, dtype: p.dtype}, {heads: 1, dim: x.Dim, every: x.Block, dtype: tensor.F32},
-		}
+	keys := track{heads: a.KVHeads, dim: a.HeadDim, every: 1, dtype: p.dtype}
+	tracks := []track{keys}
+	if a.Latent == 0 {
+		tracks = append(tracks, keys)
 	}
-	return []track{keys, keys}
+	switch x := a.Indexer; {
+	case indexes(a):
+		return append(tracks,
+			track{heads: 1, dim: x.Dim, every: 1, dtype: p.dtype}, track{heads: 1, dim: x.Dim, every: x.Block, dtype: tensor.F32})
+	case a.Bound.Window > 0 && a.Bound.Sink > 0:
+		keys.most = a.Bound.Sink
+		return append(tracks, keys)
+	}
+	return tracks
 }
 
 // entries returns the length of the array in a state with this much room.
-func (t *track) entries(room int) int { return (room + t.every - 1) / t.every }
+func (t *track) entries(room int) int {
+	if t.most > 0 {
+		return min(room, t.most+1) // so that no update fills it
+	}
+	return (room + t.every - 1) / t.every
+}
+
+// filled returns how many entries this many tokens fill.
+func (t *track) filled(tokens int) int {
+	if t.most > 0 {
+		return min(tokens, t.most)
+	}
+	return tokens / t.every
+}
+
+// bytes returns the size of some entries.
+func (t *track) bytes(entries int) int { return t.heads * entries * t.dim * t.dtype.Size() }
 
 // read returns a view of some entries.
 func (t *track) read(g *mlx.Graph, first, end int) mlx.Array {
@@ -80,7 +105,7 @@ func (t *track) write(g *mlx.Graph, first, end int, build func() mlx.Array) {
 // fill makes t a new array with this much room, which starts with some tokens of from. That may be t itself.
 func (t *track) fill(g *mlx.Graph, room int, from *track, first, end int) {
 	g.Set(&t.array, func() mlx.Array {
-		empty, count := g.Zeros(elementOf(t.dtype), 1, t.heads, t.entries(room), t.dim), (end-first)/t.every
+		empty, count := g.Zeros(elementOf(t.dtype), 1, t.heads, t.entries(room), t.dim), t.filled(end-first)
 		if count == 0 {
 			return empty
 		}
@@ -104,6 +129,14 @@ func (b *backend) NewKV(attention tensor.Attention) tensor.State {
 
 func (s *kv) Len() int { return s.length }
 
+// held returns the entries in use once there are this many tokens.
+func (s *kv) held(tokens int) int {
+	if s.passes(tokens) {
+		return span(s.Bound)
+	}
+	return tokens - s.base
+}
+
 // oldest returns the first position that the token at this one sees.
 func (s *kv) oldest(position int) int {
 	if s.Window == 0 {
@@ -126,7 +159,7 @@ func (s *kv) Reserve(tokens int) error {
 		}
 		s.b.ReleaseScratch()
 		if room > 0 {
-			t.fill(g, room, t, 0, s.length-s.base)
+			t.fill(g, room, t, 0, s.held(s.length))
 			s.b.queue.add(&t.array, 0)
 		}
 	}
@@ -155,17 +188,17 @@ type windowSnapshot struct{ *kv }
 func (w windowSnapshot) Free() { w.drop() }
 
 func (s *kv) Snapshot() tensor.Snapshot {
-	if s.Window == 0 || s.length == 0 {
+	if s.Appends() || s.length == 0 {
 		return tensor.Position(s.length)
 	}
 	saved := &kv{Attention: s.Attention, b: s.b, tracks: s.b.tracks(s.Attention)}
-	saved.copyOf(s, tightRoom(s.length-s.base))
+	saved.copyOf(s, tightRoom(s.held(s.length)))
 	return windowSnapshot{saved}
 }
 
 func (s *kv) Restore(snapshot tensor.Snapshot) {
 	if saved, copied := snapshot.(windowSnapshot); copied {
-		s.copyOf(saved.kv, s.room)
+		s.copyOf(saved.kv, max(s.room, kvRoom(s.Attention, saved.length)))
 	} else {
 		s.Trim(int(snapshot.(tensor.Position)))
 	}
@@ -176,7 +209,7 @@ func (s *kv) copyOf(from *kv, room int) {
 	s.drop()
 	s.b.ReleaseScratch()
 	for i := range s.tracks {
-		s.tracks[i].fill(s.b.g, room, &from.tracks[i], 0, from.length-from.base)
+		s.tracks[i].fill(s.b.g, room, &from.tracks[i], 0, from.held(from.length))
 		s.b.queue.add(&s.tracks[i].array, 0)
 	}
 	s.b.queue.drain()
@@ -187,7 +220,7 @@ func (s *kv) Trim(tokens int) bool {
 	switch {
 	case tokens == 0:
 		s.base = 0
-	case s.oldest(tokens) < s.base:
+	case s.oldest(tokens) < s.base, tokens < s.length && s.passes(s.length):
 		return false
 	}
 	s.length = min(s.length, tokens)

@@ -4,6 +4,7 @@ package metal
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -37,12 +38,13 @@ type model struct {
 	embedding, norm, qkv, output, mix tensor.Weight
 	states                            []tensor.State
 	slots                             int
+	afterChunk                        func() // of attention
 }
 
 func (h *harness) newModel(layers, slots int, expert tensor.Expert) *model {
 	const experts, vocab = 8, 512
 	a := newAttention(2, 1, 64)
-	m := &model{layer: h.newLayer(expert, experts, tensor.Router{TopK: 2}), slots: slots}
+	m := &model{layer: h.newLayer(expert, experts, tensor.Router{TopK: 2}), slots: slots, afterChunk: func() {}}
 	m.work = tensor.Work{
 		Hidden: hidden, Widest: hidden, Vocab: vocab, Attention: a, Expert: expert, TopK: 2, Reads: 1,
 		Kept: 2 * hidden, Scope: 9*hidden + experts, Operations: 12,
@@ -68,7 +70,7 @@ func (m *model) reserve(tokens int) {
 }
 
 // forward takes tokens through the layers, one layer at a time, and reads the last one's logits.
-func (m *model) forward(tokens int) {
+func (m *model) forward(tokens int) (logits []float32) {
 	var chunks []tensor.Tensor
 	for ids := range slices.Chunk(make([]int32, tokens), m.ChunkTokens()) {
 		for i := range ids {
@@ -76,15 +78,16 @@ func (m *model) forward(tokens int) {
 		}
 		m.Scope(func() { chunks = append(chunks, m.Keep(m.Embed(m.embedding, ids))) })
 	}
-	advance := func(step func(chunk int, x tensor.Tensor) tensor.Tensor) {
+	advance := func(after func(), step func(chunk int, x tensor.Tensor) tensor.Tensor) {
 		for i, x := range chunks {
 			m.Scope(func() { chunks[i] = m.Keep(step(i, x)) })
 			m.Free(x)
+			after()
 		}
 	}
 	for _, state := range m.states {
 		streams, mixture := m.slots < len(m.records), m.pool.Begin(tokens)
-		advance(func(_ int, x tensor.Tensor) tensor.Tensor {
+		advance(m.afterChunk, func(_ int, x tensor.Tensor) tensor.Tensor {
 			qkv := m.Project(m.RMSNorm(x, m.norm, 1e-5), m.qkv)
 			x = m.AddScaled(x, m.Project(m.Attend(qkv[0], qkv[1], qkv[2], state, tensor.AttendExtras{}), m.output)[0], 0.5)
 			normed := m.RMSNorm(x, m.norm, 1e-5)
@@ -97,7 +100,7 @@ func (m *model) forward(tokens int) {
 		})
 		if streams {
 			m.stream(mixture, m.slots)
-			advance(func(chunk int, x tensor.Tensor) tensor.Tensor { return m.AddScaled(x, mixture.Result(chunk), 0.5) })
+			advance(func() {}, func(chunk int, x tensor.Tensor) tensor.Tensor { return m.AddScaled(x, mixture.Result(chunk), 0.5) })
 		}
 		mixture.Free()
 		if tokens > 1 {
@@ -105,12 +108,13 @@ func (m *model) forward(tokens int) {
 		}
 	}
 	m.Scope(func() {
-		logits := m.Scale(m.Project(m.LastRow(chunks[len(chunks)-1]), m.embedding)[0], 0.5)
-		m.read(m.Scale(m.Apply(m.Scale(logits, 0.125), tensor.Tanh), 8))
+		scaled := m.Scale(m.Project(m.LastRow(chunks[len(chunks)-1]), m.embedding)[0], 0.5)
+		logits = m.read(m.Scale(m.Apply(m.Scale(scaled, 0.125), tensor.Tanh), 8))
 	})
 	for _, x := range chunks {
 		m.Free(x)
 	}
+	return logits
 }
 
 func TestTheCountOfArraysStaysFlat(t *testing.T) {
@@ -189,42 +193,54 @@ func TestAVectorsCostCoversItsExactCopy(t *testing.T) {
 	})
 }
 
-// mixer is one state, and the operation that advances it over inputs of some widths.
+// mixer is a kind of state, and the operation that advances it over inputs of some widths.
 type mixer struct {
-	name   string
-	work   tensor.Work
-	state  tensor.State
-	bytes  int64 // the state's cost
-	widths []int
-	step   func(inputs []tensor.Tensor) tensor.Tensor
+	name     string
+	work     tensor.Work
+	newState func() tensor.State
+	bytes    int64 // the state's cost
+	widths   []int
+	step     func(inputs []tensor.Tensor, state tensor.State) tensor.Tensor
+}
+
+func (h *harness) attentionMixer(name string, a tensor.Attention, tokens int) mixer {
+	var extras tensor.AttendExtras
+	widths := []int{a.Heads * a.HeadDim, a.KVHeads * a.HeadDim, a.KVHeads * a.HeadDim, 1, 1}
+	if x := a.Indexer; x.Heads > 0 {
+		widths[3], widths[4], extras.IndexGain = x.Heads*x.Dim, x.Dim, h.vector(h.values(1, x.Dim, 1)[0]...)
+	}
+	if strings.Contains(name, "sinks") {
+		extras.Sinks = h.vector(h.values(1, a.Heads, 1)[0]...)
+	}
+	return mixer{
+		name: name, work: tensor.Work{Attention: a}, bytes: h.KVBytes(a, tokens), widths: widths,
+		newState: func() tensor.State { return h.NewKV(a) },
+		step: func(in []tensor.Tensor, state tensor.State) tensor.Tensor {
+			extras.IndexQueries, extras.IndexKeys = in[3], in[4]
+			return h.Attend(in[0], in[1], in[2], state, extras)
+		},
+	}
 }
 
 func (h *harness) mixers(tokens int) (all []mixer) {
-	for name, a := range attentionShapes() {
-		state, extras := h.NewKV(a), tensor.AttendExtras{}
-		widths := []int{a.Heads * a.HeadDim, a.KVHeads * a.HeadDim, a.KVHeads * a.HeadDim, 1, 1}
-		if x := a.Indexer; x.Heads > 0 {
-			widths[3], widths[4], extras.IndexGain = x.Heads*x.Dim, x.Dim, h.vector(h.values(1, x.Dim, 1)[0]...)
-		}
-		if strings.Contains(name, "sinks") {
-			extras.Sinks = h.vector(h.values(1, a.Heads, 1)[0]...)
-		}
-		all = append(all, mixer{name, tensor.Work{Attention: a}, state, h.KVBytes(a, tokens), widths, func(in []tensor.Tensor) tensor.Tensor {
-			extras.IndexQueries, extras.IndexKeys = in[3], in[4]
-			return h.Attend(in[0], in[1], in[2], state, extras)
-		}})
+	shapes := attentionShapes()
+	for _, name := range slices.Sorted(maps.Keys(shapes)) {
+		all = append(all, h.attentionMixer(name, shapes[name], tokens))
 	}
 	c := tensor.Convolution{Channels: 2048, Taps: 4, Dilation: 3}
-	past, taps := h.NewConvolution(c), h.vector(h.values(1, c.Channels*c.Taps, 1)[0]...)
 	d := tensor.Delta{KeyHeads: 1, ValueHeads: 2, KeyDim: 128, ValueDim: 128}
-	memory, rates := h.NewDelta(d), h.vector(0, 1)
-	return append(all,
-		mixer{"convolution", tensor.Work{Convolution: c}, past, h.ConvolutionBytes(c), []int{c.Channels}, func(in []tensor.Tensor) tensor.Tensor {
-			return h.Convolve(in[0], taps, past)
-		}},
-		mixer{"delta", tensor.Work{Delta: d}, memory, h.DeltaBytes(d), []int{4 * 128, 2}, func(in []tensor.Tensor) tensor.Tensor {
-			return h.Recur(tensor.DeltaStep{QKV: in[0], Strength: in[1], Time: in[1], LogRate: rates, TimeBias: rates}, memory)
-		}})
+	taps, rates := h.vector(h.values(1, c.Channels*c.Taps, 1)[0]...), h.vector(0, 1)
+	return append(all, mixer{
+		name: "convolution", work: tensor.Work{Convolution: c}, bytes: h.ConvolutionBytes(c), widths: []int{c.Channels},
+		newState: func() tensor.State { return h.NewConvolution(c) },
+		step:     func(in []tensor.Tensor, state tensor.State) tensor.Tensor { return h.Convolve(in[0], taps, state) },
+	}, mixer{
+		name: "delta", work: tensor.Work{Delta: d}, bytes: h.DeltaBytes(d), widths: []int{4 * 128, 2},
+		newState: func() tensor.State { return h.NewDelta(d) },
+		step: func(in []tensor.Tensor, state tensor.State) tensor.Tensor {
+			return h.Recur(tensor.DeltaStep{QKV: in[0], Strength: in[1], Time: in[1], LogRate: rates, TimeBias: rates}, state)
+		},
+	})
 }
 
 func TestCostsBoundEachKindOfState(t *testing.T) {
@@ -235,7 +251,8 @@ func TestCostsBoundEachKindOfState(t *testing.T) {
 	tokens := 5*chunk + 9
 	for _, m := range h.mixers(tokens) {
 		m.work.Context, m.work.Operations = tokens, 1+len(m.widths)
-		held, _ := h.growth(func() { h.must(m.state.Reserve(tokens)) })
+		state := m.newState()
+		held, _ := h.growth(func() { h.must(state.Reserve(tokens)) })
 		for i, rows := range steps {
 			var output tensor.Tensor
 			grew, peak := h.growth(func() {
@@ -244,7 +261,7 @@ func TestCostsBoundEachKindOfState(t *testing.T) {
 					for _, cols := range m.widths {
 						inputs = append(inputs, h.upload(h.values(rows, cols, 1)))
 					}
-					output = h.Keep(m.step(inputs))
+					output = h.Keep(m.step(inputs, state))
 				})
 				h.must(h.Settle(output))
 				h.Free(output)
@@ -260,11 +277,18 @@ func TestCostsBoundEachKindOfState(t *testing.T) {
 			h.within(m.name+" state", held, m.bytes)
 		}
 		var snapshot tensor.Snapshot
-		if saved, _ := h.growth(func() { snapshot = m.state.Snapshot() }); saved > m.bytes {
+		if saved, _ := h.growth(func() { snapshot = state.Snapshot() }); saved > m.bytes {
 			t.Errorf("a snapshot of the %s state takes %d bytes, and the state %d", m.name, saved, m.bytes)
 		}
 		snapshot.Free()
-		m.state.Free()
+		size := state.SavedBytes(0, min(tokens, tensor.SaveTokens))
+		if !m.appends() {
+			size = state.SavedBytes(0, tokens)
+		}
+		if _, peak := h.growth(func() { h.save(m, state) }); peak > int64(size)+4*bufferSlack {
+			t.Errorf("saving %d bytes of the %s state at a time took %d", size, m.name, peak)
+		}
+		state.Free()
 	}
 }
 

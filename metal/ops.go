@@ -31,6 +31,7 @@ func (b *backend) compact(v *value) mlx.Array {
 }
 
 func (b *backend) Scope(body func()) {
+	b.queue.finishLoads()
 	b.g.Scope(body)
 	b.queue.scopeEnded()
 }

@@ -33,6 +33,8 @@ type queue struct {
 	share   float64     // chunks' worth of prefill in flight
 	batches []mlx.Array // a result of each single-token batch in flight, oldest first
 	newest  *mlx.Array  // the last kept tensor in pending
+
+	loading int // bytes of saved states on their way in
 }
 
 // add notes a held array, of a chunk of this many rows, that is to be computed soon.
@@ -40,6 +42,22 @@ func (q *queue) add(held *mlx.Array, rows int) {
 	q.pending = append(q.pending, held)
 	q.rows = max(q.rows, rows)
 	q.added = true
+}
+
+// beginLoad makes way for updates from this many bytes of saved state. They wait in pending, a few megabytes at a time,
+// and no other work is in flight meanwhile: an update would copy an array that any unfinished submission reads or writes.
+func (q *queue) beginLoad(bytes int) {
+	if q.loading == 0 || q.loading+bytes > uploadBytes {
+		q.drain()
+	}
+	q.loading += bytes
+}
+
+// finishLoads computes any such updates.
+func (q *queue) finishLoads() {
+	if q.loading > 0 {
+		q.drain()
+	}
 }
 
 // addResult is add for an array that is never updated in place, so that the queue may keep a reference to wait on.
@@ -103,7 +121,7 @@ func (q *queue) wait() {
 	for i := range q.batches {
 		q.g.Drop(&q.batches[i])
 	}
-	q.share, q.batches = 0, q.batches[:0]
+	q.share, q.batches, q.loading = 0, q.batches[:0], 0
 }
 
 // flush is submit for arrays of this many rows that the caller is about to wait for.

@@ -10,6 +10,8 @@ import (
 // recurrent is a state of fixed size. Each step replaces its array and never writes to it, so a snapshot only holds it.
 type recurrent struct {
 	b      *backend
+	dtype  tensor.DType
+	shape  []int
 	array  mlx.Array // none while there are no tokens
 	length int
 }
@@ -20,11 +22,11 @@ type recurrentSnapshot struct{ *recurrent }
 func (r recurrentSnapshot) Free() { r.Trim(0) }
 
 // past returns the state's array, which starts as zeros.
-func (s *recurrent) past(dtype mlx.DType, shape ...int) mlx.Array {
+func (s *recurrent) past() mlx.Array {
 	if s.array.Valid() {
 		return s.array
 	}
-	return s.b.g.Zeros(dtype, shape...)
+	return s.b.g.Zeros(elementOf(s.dtype), s.shape...)
 }
 
 // advance makes next the state after this many more tokens.

@@ -83,12 +83,20 @@ func (b *backend) Gate(gate, up tensor.Tensor, gating tensor.Gating) tensor.Tens
 }
 
 func (b *backend) LastRow(x tensor.Tensor) tensor.Tensor {
-	v := x.(*value)
-	if v.rows == 1 {
-		return v
+	rows, _ := x.Shape()
+	if rows == 1 {
+		return x
 	}
-	last := b.g.Slice(v.array, []int{v.rows - 1, 0}, []int{v.rows, v.cols})
-	return &value{array: last, rows: 1, cols: v.cols, view: true}
+	return b.someRows(x, rows-1, rows)
+}
+
+// someRows returns a view of x, or nil if that is nil.
+func (b *backend) someRows(x tensor.Tensor, first, end int) tensor.Tensor {
+	if x == nil {
+		return nil
+	}
+	v := x.(*value)
+	return &value{array: b.g.Slice(v.array, []int{first, 0}, []int{end, v.cols}), rows: end - first, cols: v.cols, view: true}
 }
 
 func (b *backend) Columns(x tensor.Tensor, runs, first, count int) tensor.Tensor {

@@ -173,6 +173,10 @@ int mlx_device_info_get_size(size_t* result, mlx_device_info info, const char* k
     return attempt([&] { *result = std::get<size_t>(at(info).at(key)); });
 }
 
+int mlx_device_info_get_string(const char** result, mlx_device_info info, const char* key) {
+    return attempt([&] { *result = std::get<std::string>(at(info).at(key)).c_str(); });
+}
+
 int mlx_device_info_free(mlx_device_info info) { return release(info); }
 
 // The allocator.

@@ -94,10 +94,22 @@ int sluice_mlx_attention(mlx_array* result, mlx_array q, mlx_array k, mlx_array 
                                                  s);
 }
 
+int sluice_mlx_chip(char* text, size_t size, bool gpu) {
+    mlx_device device = mlx_device_new_type(gpu ? MLX_GPU : MLX_CPU, 0);
+    mlx_device_info info = {0};
+    const char *name, *architecture;
+    keep_error("the device does not report its name", NULL);  // mlx-c gives no message for a missing key
+    int failed = device.ctx == NULL || mlx_device_info_get(&info, device) ||
+                 mlx_device_info_get_string(&name, info, "device_name") ||
+                 mlx_device_info_get_string(&architecture, info, "architecture");
+    if (!failed) snprintf(text, size, "%s, %s", name, architecture);
+    return failed | mlx_device_info_free(info) | mlx_device_free(device);
+}
+
 int sluice_mlx_working_set(size_t* result) {
     mlx_device gpu = mlx_device_new_type(MLX_GPU, 0);
     mlx_device_info info = {0};
-    keep_error("Metal does not report its working set", NULL);  // mlx-c gives no message for a missing key
+    keep_error("Metal does not report its working set", NULL);
     int failed = gpu.ctx == NULL || mlx_device_info_get(&info, gpu) ||
                  mlx_device_info_get_size(result, info, "max_recommended_working_set_size");
     return failed | mlx_device_info_free(info) | mlx_device_free(gpu);

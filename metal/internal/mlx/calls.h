@@ -54,5 +54,8 @@ int sluice_mlx_gather_qmm(mlx_array* result, mlx_array x, sluice_mlx_quantized w
 int sluice_mlx_attention(mlx_array* result, mlx_array q, mlx_array k, mlx_array v, float scale, bool causal,
                          mlx_array mask, mlx_array sinks, mlx_stream s);
 
+// Writes the name and architecture of the CPU or the first GPU into text.
+int sluice_mlx_chip(char* text, size_t size, bool gpu);
+
 // Sets *result to the most bytes that Metal advises keeping resident.
 int sluice_mlx_working_set(size_t* result);

@@ -19,6 +19,9 @@ import (
 // Binding is "system" for an installed mlx-c, or "bridge".
 const Binding = C.MLXC_BINDING
 
+// Build tells apart builds of one version of MLX, such as those with and without the kernels for M5.
+const Build = C.MLXC_BUILD
+
 // Device is where MLX computes.
 type Device string
 
@@ -68,6 +71,13 @@ func Probe() (version string, device Device, err error) {
 	default:
 		return version, CUDA, nil
 	}
+}
+
+// Chip returns the device's name and architecture, by which MLX picks its kernels.
+func (g *Graph) Chip() string {
+	var text [256]C.char
+	g.check(C.sluice_mlx_chip(&text[0], C.size_t(len(text)), g.device != CPU))
+	return C.GoString(&text[0])
 }
 
 // The allocator belongs to the process; a graph only takes note of its failures.

@@ -22,6 +22,7 @@ mlx_device mlx_device_new_type(mlx_device_type type, int index);
 int mlx_device_free(mlx_device device);
 int mlx_device_info_get(mlx_device_info* result, mlx_device device);
 int mlx_device_info_get_size(size_t* result, mlx_device_info info, const char* key);
+int mlx_device_info_get_string(const char** result, mlx_device_info info, const char* key);
 int mlx_device_info_free(mlx_device_info info);
 
 // The allocator.
