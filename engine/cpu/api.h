@@ -57,7 +57,8 @@ typedef struct {
     int heads, kv_heads, dim, sink, window, latent;
     bool half; // elements are float16, not float32
     float scale;
-    sluice_rotary rotary; // from the start of the indexer's block
+    sluice_rotary rotary;      // from the start of the indexer's block
+    sluice_rotary sink_rotary; // with a sink, which only tokens past the bound have: of position sink + window - 1
     sluice_indexer indexer;
     int start, tokens;      // the new tokens' first position, and their number
     const float *q, *k, *v; // [tokens][heads * dim], and twice [tokens][kv_heads * dim]

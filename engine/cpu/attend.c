@@ -12,13 +12,15 @@ static int most_queries(const sluice_attention *a) { return keys_are_rows(a) ? S
 static size_t score_room(const sluice_attention *a, int context) {
     if (a->window) context = min_int(context, a->window + SLUICE_KV_BLOCK + SWEEP_QUERIES);
     if (a->indexer.heads) context = min_int(context, picked_room(&a->indexer));
-    return round_up(context, SLUICE_KV_BLOCK);
+    return round_up(a->sink, SLUICE_KV_BLOCK) + round_up(context, SLUICE_KV_BLOCK);
 }
+
+static size_t query_floats(const sluice_attention *a) { return (a->sink ? 2 : 1) * a->dim; }
 
 static size_t staging_floats(const sluice_attention *a) { return a->indexer.heads ? SLUICE_KV_BLOCK * a->dim : 0; }
 
 size_t sluice_attend_scratch(sluice_attention a, int context) {
-    size_t floats = staging_floats(&a) + most_queries(&a) * (score_room(&a, context) + a.dim);
+    size_t floats = staging_floats(&a) + most_queries(&a) * (score_room(&a, context) + query_floats(&a));
     size_t picking = a.indexer.heads ? sluice_index_floats(&a.indexer, context) : 0;
     return round_up((floats > picking ? floats : picking) * sizeof(float), CACHE_LINE);
 }
@@ -46,6 +48,7 @@ static void store_task(const void *context, int head, int thread) {
     }
 }
 
+// Apart from the sink.
 static int oldest_seen(const sluice_attention *a, int token) {
     return a->window && a->start + token >= a->window ? a->start + token + 1 - a->window : 0;
 }
@@ -59,6 +62,8 @@ static void query_task(const void *context, int index, int thread) {
     query_tile tile;
     tile.kv_head = index / job->tiles / job->runs;
     tile.count = min_int(job->tile, job->run - within);
+    tile.sink = a->sink;
+    tile.lead = (int)round_up(a->sink, SLUICE_KV_BLOCK);
     tile.first = oldest_seen(a, first / group) / SLUICE_KV_BLOCK * SLUICE_KV_BLOCK;
     tile.positions = job->sparse ? picked_by(&a->indexer, run) : NULL;
     tile.staging = (uint8_t *)scratch;
@@ -66,14 +71,17 @@ static void query_task(const void *context, int index, int thread) {
     for (int i = 0; i < tile.count; i++) {
         int token = (first + i) / group, head = tile.kv_head * group + (first + i) % group, seen = a->start + token + 1;
         size_t query = (size_t)token * a->heads + head;
-        job->m.kernels->rotate(&a->rotary, seen - 1, a->q + query * a->dim, a->dim, scratch);
+        const float *q = a->q + query * a->dim;
+        job->m.kernels->rotate(&a->rotary, seen - 1, q, a->dim, scratch);
+        if (a->sink) job->m.kernels->rotate(&a->sink_rotary, a->sink_rotary.start, q, a->dim, scratch + a->dim);
         tile.q[i] = scratch;
-        tile.scores[i] = scratch + a->dim;
+        tile.sink_q[i] = scratch + a->dim;
+        tile.scores[i] = scratch + query_floats(a);
         tile.sinks[i] = a->sinks ? a->sinks + head : NULL;
-        tile.begins[i] = oldest_seen(a, token) - tile.first;
-        tile.ends[i] = job->sparse ? picked_count(&a->indexer, seen) : seen - tile.first;
+        tile.begins[i] = tile.lead + oldest_seen(a, token) - tile.first;
+        tile.ends[i] = job->sparse ? picked_count(&a->indexer, seen) : tile.lead + seen - tile.first;
         tile.out[i] = a->out + query * value_dim(a);
-        scratch += a->dim + score_room(a, a->start + a->tokens);
+        scratch += query_floats(a) + score_room(a, a->start + a->tokens);
     }
     job->m.kernels->attend(a, &tile);
 }

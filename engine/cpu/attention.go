@@ -4,22 +4,29 @@ package cpu
 import "C"
 
 import (
-	"math"
-	"slices"
 	"unsafe"
 
 	"sluice/engine/tensor"
 )
 
+// simplified drops the indexer of bounded attention, which would pick every block.
+func simplified(shape tensor.Attention) tensor.Attention {
+	if shape.Bound.Window > 0 {
+		shape.Indexer = tensor.Indexer{}
+	}
+	return shape
+}
+
 // describeAttention returns the part of a job that is the same for every call.
 func (b *backend) describeAttention(shape tensor.Attention) C.sluice_attention {
-	x := shape.Indexer
+	x := simplified(shape).Indexer
 	if x.Heads > 0 && pageTokens%x.Block != 0 {
 		panic("cpu: an indexer's blocks straddle pages")
 	}
 	return C.sluice_attention{
 		heads: C.int(shape.Heads), kv_heads: C.int(shape.KVHeads), dim: C.int(shape.HeadDim),
-		window: C.int(shape.Window), latent: C.int(shape.Latent), half: C.bool(b.halfKV), scale: C.float(shape.Scale),
+		sink: C.int(shape.Bound.Sink), window: C.int(windowOf(shape)), latent: C.int(shape.Latent),
+		half: C.bool(b.halfKV), scale: C.float(shape.Scale),
 		indexer: C.sluice_indexer{
 			heads: C.int(x.Heads), dim: C.int(x.Dim), block: C.int(x.Block), blocks: C.int(x.Blocks), epsilon: C.float(x.Epsilon),
 		},
@@ -71,41 +78,13 @@ func (b *backend) attend(job C.sluice_attention, state *kvState, tokens int) {
 		job.indexer.picked = unsafe.SliceData(allocate[C.int](&b.stack, tokens*pickedRoom(x, end)))
 		start -= start % x.Block
 	}
-	cos, sin := b.angles.lookUp(shape.Rotary, start, end-start)
-	job.rotary = C.sluice_rotary{
-		pairs: C.int(len(shape.Rotary.Frequencies)), adjacent: C.bool(shape.Rotary.Adjacent),
-		start: C.int(start), cos: b.push(cos), sin: b.push(sin),
+	job.rotary = b.describeRotary(&b.angles, shape, start, end-start)
+	switch bound := shape.Bound.Sink + shape.Bound.Window; {
+	case end <= bound:
+		job.sink, job.window = 0, 0
+	case job.sink > 0:
+		job.sink_rotary = b.describeRotary(&b.sinkAngles, shape, bound-1, 1)
 	}
 	C.sluice_attend(b.machine(C.sluice_attend_scratch(job, C.int(end))), job)
 	state.length = end
-}
-
-// push copies values from Go's heap to the stack, where C may point at them.
-func (b *backend) push(values []float32) *C.float {
-	pushed := allocate[float32](&b.stack, len(values))
-	copy(pushed, values)
-	return floats(pushed)
-}
-
-// angleTable remembers the last rotations asked for, which in decoding every layer asks for again.
-type angleTable struct {
-	rotary        *tensor.Rotary
-	start, tokens int
-	cos, sin      []float32 // [tokens, pairs]
-}
-
-func (t *angleTable) lookUp(rotary *tensor.Rotary, start, tokens int) (cos, sin []float32) {
-	if t.rotary != rotary || t.start != start || t.tokens != tokens {
-		size := tokens * len(rotary.Frequencies)
-		*t = angleTable{rotary, start, tokens, slices.Grow(t.cos[:0], size), slices.Grow(t.sin[:0], size)}
-		for position := start; position < start+tokens; position++ {
-			for _, frequency := range rotary.Frequencies {
-				// The angle is rounded to float32, as it was when the model was trained.
-				sin, cos := math.Sincos(float64(float32(position) * frequency))
-				t.cos = append(t.cos, float32(cos)*rotary.Amplitude)
-				t.sin = append(t.sin, float32(sin)*rotary.Amplitude)
-			}
-		}
-	}
-	return t.cos, t.sin
 }

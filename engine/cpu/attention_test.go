@@ -104,11 +104,36 @@ func (p *prompt) seen(token int, blockKeys [][]float64) (positions []int) {
 	return positions
 }
 
+// answer is one token's output, given the position that it has and the keys of the tokens that it sees.
+func (p *prompt) answer(token, position int, seen []int, key func(entry, kvHead int) []float64) (out []float64) {
+	dim, values := p.HeadDim, p.v
+	if p.Latent > 0 {
+		values = p.k[dim-p.Latent:]
+	}
+	for head := range p.Heads {
+		query, kvHead := rotated(p.Rotary, p.q[(token*p.Heads+head)*dim:][:dim], position), head/(p.Heads/p.KVHeads)
+		total, mixed := 0.0, make([]float64, p.ValueDim())
+		if p.sinks.weights != nil {
+			total = math.Exp(p.sinks.weights[head])
+		}
+		for entry, other := range seen {
+			weight := math.Exp(dot(query, key(entry, kvHead)) * float64(p.Scale))
+			total += weight
+			for i := range mixed {
+				mixed[i] += weight * float64(values[(other*p.KVHeads+kvHead)*dim+i])
+			}
+		}
+		for _, value := range mixed {
+			out = append(out, value/total)
+		}
+	}
+	return out
+}
+
 // textbook is the plain formula, in float64.
 func (p *prompt) textbook() (out []float64) {
-	dim := p.HeadDim
 	var keys, blockKeys [][]float64
-	for key := range slices.Chunk(p.k, dim) {
+	for key := range slices.Chunk(p.k, p.HeadDim) {
 		keys = append(keys, rotated(p.Rotary, key, len(keys)/p.KVHeads))
 	}
 	for token := range len(keys) / p.KVHeads {
@@ -116,27 +141,7 @@ func (p *prompt) textbook() (out []float64) {
 			blockKeys = append(blockKeys, p.blockKey(len(blockKeys)))
 		}
 		seen := p.seen(token, blockKeys)
-		for head := range p.Heads {
-			query := rotated(p.Rotary, p.q[(token*p.Heads+head)*dim:][:dim], token)
-			total, mixed := 0.0, make([]float64, p.ValueDim())
-			if p.sinks.weights != nil {
-				total = math.Exp(p.sinks.weights[head])
-			}
-			for _, position := range seen {
-				at, values := position*p.KVHeads+head/(p.Heads/p.KVHeads), p.v
-				if p.Latent > 0 {
-					values = p.k[dim-p.Latent:]
-				}
-				weight := math.Exp(dot(query, keys[at]) * float64(p.Scale))
-				total += weight
-				for i := range mixed {
-					mixed[i] += weight * float64(values[at*dim+i])
-				}
-			}
-			for _, value := range mixed {
-				out = append(out, value/total)
-			}
-		}
+		out = append(out, p.answer(token, token, seen, func(entry, head int) []float64 { return keys[seen[entry]*p.KVHeads+head] })...)
 	}
 	return out
 }
@@ -153,7 +158,7 @@ func (p *prompt) stepper(t *testing.T, b *backend) stepper {
 	return stepper{b, tokens, b.NewKV(p.Attention), func(state tensor.State, rows func([]float32) tensor.Tensor) tensor.Tensor {
 		extras.IndexQueries, extras.IndexKeys = rows(p.indexQ), rows(p.indexK)
 		return b.Attend(rows(p.q), rows(p.k), rows(p.v), state, extras)
-	}}
+	}, 0}
 }
 
 func TestAttentionIsRightAndTheSameInAnyBatch(t *testing.T) {
@@ -199,21 +204,28 @@ func TestAttentionIsRightAndTheSameInAnyBatch(t *testing.T) {
 
 func TestAWindowKeepsToItsCostAndTrimsWhileItCan(t *testing.T) {
 	random := rand.New(rand.NewPCG(11, 11))
-	for _, window := range []int{1, 128, 257, 258} {
-		shape := tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 16, Scale: 1, Rotary: rotary(16), Window: window}
-		p := randomPrompt(random, shape, 5*pageTokens, false)
+	for _, shape := range []tensor.Attention{
+		{Window: 1}, {Window: 128}, {Window: 257}, {Window: 258},
+		{Bound: tensor.Bound{Sink: 4, Window: 1}}, {Bound: tensor.Bound{Sink: 260, Window: 258}},
+	} {
+		shape.Heads, shape.KVHeads, shape.HeadDim, shape.Scale, shape.Rotary = 1, 1, 16, 1, rotary(16)
+		window := windowOf(shape)
+		p := randomPrompt(random, shape, 6*pageTokens, false)
 		b := openFastest(t)
 		s := p.stepper(t, b)
 		want, state := s.run(t, s.tokens, chunkTokens), s.state.(*windowState)
 		if !state.Trim(s.tokens - 1) {
 			t.Errorf("a window of %d cannot forget its last token", window)
 		}
-		if state.Trim(pageTokens) || state.Len() != s.tokens-1 {
+		if state.Trim(2*pageTokens) || state.Len() != s.tokens-1 {
 			t.Errorf("a window of %d went back to tokens that it should have dropped", window)
 		}
 		for range 60 {
 			if back := max(0, state.Len()-random.IntN(300)); !state.Trim(back) && random.IntN(8) == 0 {
-				state.Trim(0)
+				state.Trim(random.IntN(shape.Bound.Sink + 1))
+			}
+			if random.IntN(3) == 0 {
+				check(t, state.Load(0, state.Len(), save(t, state, 0, state.Len())))
 			}
 			from := state.Len()
 			got := s.run(t, min(s.tokens, from+random.IntN(400)), 1+random.IntN(chunkTokens))

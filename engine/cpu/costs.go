@@ -14,12 +14,15 @@ func (b *backend) WeightBytes(m tensor.Matrix) int64 {
 
 func (b *backend) SlotBytes(expert tensor.Expert) int64 { return int64(paddedSize(expert.PartSizes())) }
 
-func (b *backend) KVBytes(shape tensor.Attention, tokens int) int64 {
-	pages := pageCount(tokens)
-	if shape.Window > 0 {
-		pages = min(pages, pageCount(shape.Window-1)+1)
+func heldPages(shape tensor.Attention, tokens int) int {
+	if shape.Appends() {
+		return pageCount(tokens)
 	}
-	return int64(pages) * int64(pageBytes(b.describeAttention(shape)))
+	return min(pageCount(tokens), pageCount(shape.Bound.Sink)+pageCount(windowOf(shape)-1)+1)
+}
+
+func (b *backend) KVBytes(shape tensor.Attention, tokens int) int64 {
+	return int64(heldPages(shape, tokens)) * int64(pageBytes(b.describeAttention(shape)))
 }
 
 func (b *backend) ConvolutionBytes(shape tensor.Convolution) int64 {
@@ -44,11 +47,11 @@ func (b *backend) ScratchBytes(work tensor.Work) int64 {
 	return int64(keptBytes(work) + stack + workspace + angleBytes(work.Attention, chunk) + 4*arenaStep)
 }
 
-// keptBytes allows for a tensor of Hidden that exists twice while it is replaced, in each of five sizes of chunk: the
-// whole, the pass's two ends, and the two sides of its cut.
+// keptBytes allows for a tensor of Hidden that exists twice while it is replaced, in each size of chunk: the whole, the
+// pass's two ends, and the two sides of each cut. A cut chunk's pieces add up to no more than it.
 func keptBytes(work tensor.Work) int {
-	const sizes, tensors = 5, 4
-	chunks := min(work.Tokens, work.Tokens/chunkTokens+3)
+	const sizes, tensors = 3 + tensor.MaxCuts, 4
+	chunks := min(work.Tokens, work.Tokens/chunkTokens+2+tensor.MaxCuts)
 	values := work.Tokens*work.Kept + min(work.Tokens, sizes*chunkTokens)*work.Hidden
 	return values*floatBytes + (tensors+1)*chunks*tensor.Alignment
 }
@@ -65,10 +68,10 @@ func (b *backend) productBytes(work tensor.Work, chunk int) int {
 }
 
 func (b *backend) attendBytes(work tensor.Work, chunk int) int {
-	shape := work.Attention
+	shape := simplified(work.Attention)
 	threads := b.threadCount * int(C.sluice_attend_scratch(b.describeAttention(shape), C.int(work.Context)))
 	picked := chunk * pickedRoom(shape.Indexer, work.Context)
-	return threads + 4*picked + 8*pageCount(work.Context) + angleBytes(shape, chunk)
+	return threads + 4*picked + 8*heldPages(shape, work.Context) + angleBytes(shape, chunk)
 }
 
 func (b *backend) recurBytes(work tensor.Work, chunk int) int {
@@ -76,10 +79,10 @@ func (b *backend) recurBytes(work tensor.Work, chunk int) int {
 		b.threadCount*int(C.sluice_convolve_scratch(C.int(work.Convolution.Taps))))
 }
 
-// angleBytes is the size of a chunk's cosines and sines.
+// angleBytes is the size of a chunk's cosines and sines, with those of its block's start or its bound's end.
 func angleBytes(shape tensor.Attention, chunk int) int {
 	if shape.Rotary == nil {
 		return 0
 	}
-	return (chunk + shape.Indexer.Block) * 2 * len(shape.Rotary.Frequencies) * floatBytes
+	return (chunk + shape.Indexer.Block + 1) * 2 * len(shape.Rotary.Frequencies) * floatBytes
 }

@@ -33,11 +33,12 @@ type backend struct {
 	threadCount int
 	halfKV      bool
 
-	stack     arena             // scoped tensors, and the kernels' scratch above them
-	workspace arena             // the current mixture
-	spare     map[int][]*region // freed kept tensors by size, so that decoding maps no memory
-	angles    angleTable
-	products  []C.sluice_product // reused by each multiplication
+	stack      arena             // scoped tensors, and the kernels' scratch above them
+	workspace  arena             // the current mixture
+	spare      map[int][]*region // freed kept tensors by size, so that decoding maps no memory
+	angles     angleTable
+	sinkAngles angleTable         // of a bound's last position
+	products   []C.sluice_product // reused by each multiplication
 }
 
 // Opener returns a way to open the backend with this many threads, the caller's included.

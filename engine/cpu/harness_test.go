@@ -224,12 +224,13 @@ type stepper struct {
 	tokens  int
 	state   tensor.State
 	step    func(state tensor.State, rows func([]float32) tensor.Tensor) tensor.Tensor
+	skipped int // tokens that the state counts, but the sequence lacks
 }
 
 // run takes the state on to end tokens, and returns the outputs.
 func (s stepper) run(t *testing.T, end, batch int) (outputs []float32) {
-	for s.state.Len() < end {
-		from, to := s.state.Len(), min(s.state.Len()+batch, end)
+	for from := s.state.Len() - s.skipped; from < end; from += batch {
+		to := min(from+batch, end)
 		check(t, s.state.Reserve(to))
 		s.backend.Scope(func() {
 			outputs = append(outputs, valuesOf(s.step(s.state, func(all []float32) tensor.Tensor {
@@ -244,7 +245,7 @@ func (s stepper) run(t *testing.T, end, batch int) (outputs []float32) {
 }
 
 // checkState returns a sequence's outputs, once it has found them the same on every backend, in any batch, and after
-// going back to a snapshot or trimming.
+// going back to a snapshot, trimming, or moving to another state.
 func checkState(t *testing.T, format tensor.Format, start func(*testing.T, *backend) stepper) []float32 {
 	var first firstResult
 	eachBackend(t, format, func(t *testing.T, b *backend) {
@@ -265,7 +266,12 @@ func checkState(t *testing.T, format tensor.Format, start func(*testing.T, *back
 			first.check(t, slices.Concat(early, s.run(t, s.tokens, batch)))
 			s.state.Restore(middle)
 		}
-		s.run(t, s.tokens, chunkTokens)
+		other := start(t, b)
+		defer other.state.Free()
+		move(t, s.state, other.state)
+		later := other.run(t, s.tokens-5, chunkTokens)
+		move(t, other.state, s.state)
+		first.check(t, slices.Concat(early, later, s.run(t, s.tokens, chunkTokens)))
 		for _, length := range []int{s.tokens - 2, 0} {
 			if s.state.Trim(length) {
 				cols := len(first.values) / s.tokens

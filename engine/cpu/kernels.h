@@ -34,17 +34,24 @@ typedef struct {
     int32_t correction; // undoes an offset on the weights in a dot product: +FP4_OFFSET on E2M1, else -128
 } group_summary;
 
-// Queries that share a KV head. Entry e is positions[e], or without those first + e. Query i sees entries
-// [begins[i], ends[i]), and the last query's end is the greatest.
+// Queries that share a KV head. Query i sees the sink's entries and [begins[i], ends[i]), and the last query's end is
+// the greatest. Unless positions are picked, an entry has its position's place in a block, so that a sum's chains are
+// the same wherever a tile starts.
+//
+// A key is rotated once, to its position in the text. Within a window that is as good as its position in the cache,
+// since only differences count. For the sink's keys, a query is rotated to the cache's last position instead.
 typedef struct {
-    int kv_head, count, first; // first starts a block, and is zero if keys are rows
+    int kv_head, count;
+    int sink, lead; // the first `lead` entries are the blocks that hold the sink
+    int first;      // the position of the entry after those, which starts a block
     const int *positions;
     uint8_t *staging; // with positions: room for a block of keys or values
     int begins[SWEEP_QUERIES], ends[SWEEP_QUERIES];
-    const float *q[SWEEP_QUERIES];     // [dim], rotated
-    const float *sinks[SWEEP_QUERIES]; // or NULL
-    float *scores[SWEEP_QUERIES];      // room for all the entries, rounded up to whole blocks
-    float *out[SWEEP_QUERIES];         // [value dim]
+    const float *q[SWEEP_QUERIES];      // [dim], rotated
+    const float *sink_q[SWEEP_QUERIES]; // the same, rotated for the sink's keys
+    const float *sinks[SWEEP_QUERIES];  // a score that has no value, or NULL
+    float *scores[SWEEP_QUERIES];       // room for all the entries, rounded up to whole blocks
+    float *out[SWEEP_QUERIES];          // [value dim]
 } query_tile;
 
 typedef struct {
@@ -120,6 +127,20 @@ INLINE int code_place(int i, int bits) { return bits == 4 ? (i & ~7) | (i & 1) <
 INLINE const group_summary *summaries(const uint8_t *row, int cols) { return (const group_summary *)(row + cols); }
 
 INLINE int tile_entries(const query_tile *tile) { return tile->ends[tile->count - 1]; }
+
+INLINE int position_of(const query_tile *tile, int entry) {
+    if (tile->positions) return tile->positions[entry];
+    return entry < tile->lead ? entry : tile->first + entry - tile->lead;
+}
+
+INLINE const float *const *queries_for(const query_tile *tile, int entry) {
+    return entry < tile->lead ? tile->sink_q : tile->q;
+}
+
+// How many entries of the block that starts at this one any query sees.
+INLINE int block_entries(const query_tile *tile, int entry) {
+    return min_int(SLUICE_KV_BLOCK, (entry < tile->lead ? tile->sink : tile_entries(tile)) - entry);
+}
 
 INLINE int picked_room(const sluice_indexer *x) { return (x->blocks + 1) * x->block; }
 INLINE int *picked_by(const sluice_indexer *x, int token) { return x->picked + (size_t)token * picked_room(x); }

@@ -87,7 +87,7 @@ type attentionState interface {
 }
 
 func (b *backend) NewKV(shape tensor.Attention) tensor.State {
-	state := kvState{shape: shape, layout: b.describeAttention(shape)}
+	state := kvState{shape: simplified(shape), layout: b.describeAttention(shape)}
 	if shape.Appends() {
 		return &state
 	}

@@ -29,10 +29,14 @@ INLINE uint8_t *key_at(const sluice_attention *a, int head, int position) {
     return head_at(a, head, position) + ((within - lane) * a->dim + lane) * kv_size(a);
 }
 
+// Bytes from a head's first key to its first value.
+INLINE size_t value_offset(const sluice_attention *a) {
+    return (a->latent ? a->dim - a->latent : SLUICE_KV_PAGE * a->dim) * kv_size(a);
+}
+
 // A page's values are `dim` elements apart, even if they are shorter.
 INLINE uint8_t *value_at(const sluice_attention *a, int head, int position) {
-    size_t first = a->latent ? a->dim - a->latent : SLUICE_KV_PAGE * a->dim;
-    return head_at(a, head, position) + (first + (size_t)(position % SLUICE_KV_PAGE) * a->dim) * kv_size(a);
+    return head_at(a, head, position) + value_offset(a) + (size_t)(position % SLUICE_KV_PAGE) * a->dim * kv_size(a);
 }
 
 INLINE size_t block_keys_bytes(const sluice_attention *a) {

@@ -65,22 +65,24 @@ static void multiply(const sluice_product *p, int first, int last, uint8_t *scra
     }
 }
 
-static int position_of(const query_tile *tile, int entry) {
-    return tile->positions ? tile->positions[entry] : tile->first + entry;
+// The first entry from this one on that a query sees.
+static int next_seen(const query_tile *tile, int query, int entry) {
+    return entry == tile->sink ? tile->begins[query] : entry;
 }
 
 static void attend(const sluice_attention *a, const query_tile *tile) {
     for (int t = 0; t < tile->count; t++) {
         float *scores = tile->scores[t], *out = tile->out[t];
-        for (int entry = tile->begins[t]; entry < tile->ends[t]; entry++) {
+        for (int entry = next_seen(tile, t, 0); entry < tile->ends[t]; entry = next_seen(tile, t, entry + 1)) {
+            const float *q = queries_for(tile, entry)[t];
             const uint8_t *key = key_at(a, tile->kv_head, position_of(tile, entry));
             float sum = 0;
-            for (int i = 0; i < a->dim; i++) sum = fmaf(tile->q[t][i], element(key, i * key_step(a), kv_dtype(a)), sum);
+            for (int i = 0; i < a->dim; i++) sum = fmaf(q[i], element(key, i * key_step(a), kv_dtype(a)), sum);
             scores[entry] = sum;
         }
         float inverse = soften(tile, t, a->scale);
         memset(out, 0, value_dim(a) * sizeof(float));
-        for (int entry = tile->begins[t]; entry < tile->ends[t]; entry++) {
+        for (int entry = next_seen(tile, t, 0); entry < tile->ends[t]; entry = next_seen(tile, t, entry + 1)) {
             const uint8_t *value = value_at(a, tile->kv_head, position_of(tile, entry));
             for (int i = 0; i < value_dim(a); i++) out[i] = fmaf(scores[entry], element(value, i, kv_dtype(a)), out[i]);
         }

@@ -30,7 +30,7 @@ func TestConvolutionIsRightAndTheSameInAnyBatch(t *testing.T) {
 				w := kernel.load(t, b)
 				return stepper{b, tokens, b.NewConvolution(shape), func(s tensor.State, rows func([]float32) tensor.Tensor) tensor.Tensor {
 					return b.Convolve(rows(x), w, s)
-				}}
+				}, 0}
 			}), want, 1e-5)
 		})
 	}
@@ -88,7 +88,7 @@ func TestTheDeltaRuleIsRightAndTheSameInAnyBatch(t *testing.T) {
 				return stepper{b, tokens, b.NewDelta(d), func(s tensor.State, rows func([]float32) tensor.Tensor) tensor.Tensor {
 					step.QKV, step.Strength, step.Time = rows(qkv), rows(strength), rows(time)
 					return b.Recur(step, s)
-				}}
+				}, 0}
 			}), deltaRule(d, qkv, strength, time, logRate.weights, timeBias.weights), 1e-5)
 		})
 	}

@@ -171,18 +171,23 @@ static void add_scaled(const float *x, const float *y, float factor, float *out,
 // Floats compare as these integers do. The mapping is its own inverse.
 INLINE int32_t ordered(int32_t bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
 
-// Turns the scores that a query sees into unnormalised weights, zeroes its others, and returns 1 / their sum.
-static float soften(const query_tile *tile, int query, float scale) {
-    const int begin = tile->begins[query], end = tile->ends[query];
-    const int padded = (int)round_up(tile_entries(tile), SLUICE_KV_BLOCK);
-    float *scores = tile->scores[query];
-    int32_t top = INT32_MIN;
+INLINE int32_t highest(const float *scores, int begin, int end, int32_t top) {
     for (int i = begin; i < end; i++) {
         int32_t rank = ordered((int32_t)float_bits(scores[i]));
         top = rank > top ? rank : top;
     }
+    return top;
+}
+
+// Turns the scores that a query sees into unnormalised weights, zeroes its others, and returns 1 / their sum.
+static float soften(const query_tile *tile, int query, float scale) {
+    const int sink_end = tile->sink, begin = tile->begins[query], end = tile->ends[query];
+    const int padded = (int)round_up(tile_entries(tile), SLUICE_KV_BLOCK);
+    float *scores = tile->scores[query];
+    const int32_t top = highest(scores, begin, end, highest(scores, 0, sink_end, INT32_MIN));
     float largest = bits_float((uint32_t)ordered(top));
-    for (int i = 0; i < begin; i++) scores[i] = 0;
+    for (int i = 0; i < sink_end; i++) scores[i] = exponential((scores[i] - largest) * scale);
+    for (int i = sink_end; i < begin; i++) scores[i] = 0;
     for (int i = begin; i < end; i++) scores[i] = exponential((scores[i] - largest) * scale);
     for (int i = end; i < padded; i++) scores[i] = 0;
     float chains[SUM_LANES] = {0};

@@ -45,16 +45,16 @@ INLINE void attend_blocks(const sluice_attention *a, const query_tile *tile, con
     const size_t size = half ? 2 : 4, stride = a->dim * size;
     for (int entry = 0; entry < entries; entry += vectors * LANES) {
         vf sums[SLUICE_QUERIES][WIDE] = {{{0}}};
-        const uint8_t *keys = key_at(a, tile->kv_head, tile->first + entry);
-        accumulate(sums, tile->q, 0, keys, SLUICE_KV_BLOCK * size, a->dim, rows, vectors, half);
+        const uint8_t *keys = key_at(a, tile->kv_head, position_of(tile, entry));
+        accumulate(sums, queries_for(tile, entry), 0, keys, SLUICE_KV_BLOCK * size, a->dim, rows, vectors, half);
         store_sums(sums, tile->scores, entry, rows, vectors);
     }
     float inverses[SLUICE_QUERIES];
     start_mixing(a, tile, inverses);
     const float *const *weights = (const float *const *)tile->scores;
     for (int entry = 0; entry < entries; entry += SLUICE_KV_BLOCK) {
-        const uint8_t *values = value_at(a, tile->kv_head, tile->first + entry);
-        int depth = min_int(SLUICE_KV_BLOCK, entries - entry), dim = 0;
+        const uint8_t *values = value_at(a, tile->kv_head, position_of(tile, entry));
+        int depth = block_entries(tile, entry), dim = 0;
         for (; dim + vectors * LANES <= a->dim; dim += vectors * LANES) {
             add_products(tile->out, dim, weights, entry, values + dim * size, stride, depth, rows, vectors, half);
         }
@@ -68,8 +68,8 @@ INLINE void attend_blocks(const sluice_attention *a, const query_tile *tile, con
 // The keys or values of up to `count` entries of one block, as consecutive rows. Picked ones are gathered.
 static const uint8_t *entry_rows(const sluice_attention *a, const query_tile *tile, int entry, int count, bool values) {
     enum { AHEAD = 8 };
-    const size_t bytes = a->dim * kv_size(a), offset = values ? value_at(a, 0, 0) - key_at(a, 0, 0) : 0;
-    if (!tile->positions) return key_at(a, tile->kv_head, entry) + offset;
+    const size_t bytes = a->dim * kv_size(a), offset = values ? value_offset(a) : 0;
+    if (!tile->positions) return key_at(a, tile->kv_head, position_of(tile, entry)) + offset;
     const int *positions = tile->positions + entry, left = tile_entries(tile) - entry;
     for (int i = 0; i < min_int(count, left); i++) {
         if (i + AHEAD < left) prefetch(key_at(a, tile->kv_head, positions[i + AHEAD]) + offset, bytes);
@@ -94,8 +94,8 @@ INLINE void attend_rows(const sluice_attention *a, const query_tile *tile, const
                 const uint8_t *rows = keys + v * LANES * stride + dim * size;
                 transpose_floats(rows, stride, depth, half ? SLUICE_F16 : SLUICE_F32, panel + v, BROAD);
             }
-            add_all_products(tile->scores, entry, tile->q, dim, (const uint8_t *)panel, BROAD * sizeof(vf), depth,
-                             count, BROAD, false);
+            add_all_products(tile->scores, entry, queries_for(tile, entry), dim, (const uint8_t *)panel,
+                             BROAD * sizeof(vf), depth, count, BROAD, false);
         }
     }
     float inverses[SWEEP_QUERIES];
@@ -103,7 +103,7 @@ INLINE void attend_rows(const sluice_attention *a, const query_tile *tile, const
     const float *const *weights = (const float *const *)tile->scores;
     for (int entry = 0; entry < entries; entry += SLUICE_KV_BLOCK) {
         const uint8_t *values = entry_rows(a, tile, entry, SLUICE_KV_BLOCK, true);
-        int depth = min_int(SLUICE_KV_BLOCK, entries - entry), dim = 0;
+        int depth = block_entries(tile, entry), dim = 0;
         for (; dim + WIDTH <= value_dim(a); dim += WIDTH) {
             const uint8_t *ahead = values + SLUICE_KV_BLOCK * (stride + dim * size); // a share of the next block
             if (!tile->positions) prefetch(ahead, SLUICE_KV_BLOCK * WIDTH * size);
