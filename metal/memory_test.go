@@ -350,3 +350,26 @@ func TestStatesAndSlotsAreUpdatedInPlace(t *testing.T) {
 		h.within("streaming", peak, slots*h.SlotBytes(expertShapes["plain"])/10)
 	})
 }
+
+// The guard does this in mid-reply, and counts on the memory at once.
+func TestWhatIsFreedGoesBackToTheSystem(t *testing.T) {
+	bothFills(t, func(h *harness) {
+		m := h.newModel(2, 3, expertShapes["4-bit"])
+		m.reserve(kvStep)
+		m.forward(9)
+		m.forward(1)
+		for _, step := range []struct {
+			name string
+			free func()
+		}{{"a pool", func() { m.resize(0) }}, {"a state", m.states[0].Free}, {"a weight", m.qkv.Free}} {
+			h.queue.drain()
+			before, _ := h.g.Memory()
+			h.Scope(func() { h.Free(h.Keep(h.Embed(m.embedding, count(9)))) }) // leaves work in flight
+			step.free()
+			if after, _ := h.g.Memory(); after >= before || h.g.Cached() > 0 || len(h.staging.idle) > 0 {
+				h.Errorf("freeing %s took MLX from %d bytes to %d, with %d more in its cache and %d staging buffers",
+					step.name, before, after, h.g.Cached(), len(h.staging.idle))
+			}
+		}
+	})
+}

@@ -195,6 +195,10 @@ int mlx_get_active_memory(size_t* result) {
     return attempt([&] { *result = mx::get_active_memory(); });
 }
 
+int mlx_get_cache_memory(size_t* result) {
+    return attempt([&] { *result = mx::get_cache_memory(); });
+}
+
 int mlx_get_peak_memory(size_t* result) {
     return attempt([&] { *result = mx::get_peak_memory(); });
 }

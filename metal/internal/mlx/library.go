@@ -99,6 +99,13 @@ func (g *Graph) Wire() {
 	}
 }
 
+// Cached returns the bytes of the freed buffers that MLX keeps.
+func (g *Graph) Cached() int64 {
+	var bytes C.size_t
+	g.check(C.mlx_get_cache_memory(&bytes))
+	return int64(bytes)
+}
+
 // Memory returns the bytes of the buffers in use, and the most that were in use since the last call.
 func (g *Graph) Memory() (active, peak int64) {
 	var now, most C.size_t

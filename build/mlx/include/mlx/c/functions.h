@@ -30,6 +30,7 @@ int mlx_clear_cache(void);
 int mlx_set_cache_limit(size_t* previous, size_t limit);
 int mlx_set_wired_limit(size_t* previous, size_t limit);
 int mlx_get_active_memory(size_t* result);
+int mlx_get_cache_memory(size_t* result);
 int mlx_get_peak_memory(size_t* result);
 int mlx_reset_peak_memory(void);
 
