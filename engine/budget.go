@@ -43,7 +43,9 @@ type planner struct {
 	layout      *layout
 	costs       tensor.Costs
 	chunkTokens int
-	budget      int64
+	budget      int64 // what does not fit in it is refused
+	most        int64 // what is divided: the budget, or the guard's limit if that is lower
+	shapes      savedShapes
 	fixedSlots  int
 	runtime     int64
 	dense       int64
@@ -52,7 +54,7 @@ type planner struct {
 func newPlanner(l *layout, backend tensor.Backend, options Options) planner {
 	p := planner{
 		layout: l, costs: backend, chunkTokens: backend.ChunkTokens(),
-		budget: options.Budget, fixedSlots: options.Slots,
+		budget: options.Budget, most: options.Budget, fixedSlots: options.Slots, shapes: newSavedShapes(l.decoder, backend),
 	}
 	if options.Footprint != nil {
 		p.runtime = options.Footprint() + headroom
@@ -89,6 +91,18 @@ func (p *planner) scratchBytes(n need) int64 {
 	return dense + routed
 }
 
+// workingBytes is the scratch, and the least that cached prefixes need.
+func (p *planner) workingBytes(n need) int64 {
+	room, buffers := p.shapes.least(n.context)
+	return p.scratchBytes(n) + room + buffers
+}
+
+// savedRoom returns the room for saved states beside these slots. Beyond their least they get only what no expert wants.
+func (p *planner) savedRoom(n need, slots []int) int64 {
+	room, _ := p.shapes.least(n.context)
+	return room + p.room(n) - p.slotBytes(slots)
+}
+
 // slotBytes returns the memory of these slot counts, which are in the order of the pack's expert layers.
 func (p *planner) slotBytes(slots []int) int64 {
 	var total int64
@@ -111,25 +125,22 @@ func (p *planner) fewestSlots() int { return cmp.Or(p.fixedSlots, leastSlots) }
 
 // room returns what a need leaves for slots.
 func (p *planner) room(n need) int64 {
-	return p.budget - p.runtime - p.dense - p.stateBytes(n.context) - p.scratchBytes(n) - n.other
+	return p.most - p.runtime - p.dense - p.stateBytes(n.context) - p.workingBytes(n) - n.other
 }
 
 // least adds up a need with the fewest slots.
 func (p *planner) least(n need) *BudgetError {
 	return &BudgetError{
 		Model: p.layout.pack.Name, Budget: p.budget, Tokens: n.context, SlotsPerLayer: p.fewestSlots(),
-		Runtime: p.runtime + n.other, Dense: p.dense, KV: p.stateBytes(n.context), Scratch: p.scratchBytes(n),
+		Runtime: p.runtime + n.other, Dense: p.dense, KV: p.stateBytes(n.context), Scratch: p.workingBytes(n),
 		Slots: p.slotBytes(p.evenSlots(p.fewestSlots())),
 	}
 }
 
-// slotsFor shares the room out evenly among the layers.
-func (p *planner) slotsFor(n need) ([]int, error) {
+// slotsFor shares the room out evenly among the layers. The fewest slots must fit.
+func (p *planner) slotsFor(n need) []int {
 	slots := p.evenSlots(p.fewestSlots())
 	left := p.room(n) - p.slotBytes(slots)
-	if left < 0 {
-		return nil, p.least(n)
-	}
 	for grew := p.fixedSlots == 0; grew; {
 		grew = false
 		for i, layer := range p.layout.pack.Experts {
@@ -138,7 +149,7 @@ func (p *planner) slotsFor(n need) ([]int, error) {
 			}
 		}
 	}
-	return slots, nil
+	return slots
 }
 
 // passTokens returns how many of the unread tokens one pass may take. A pass reads each missing expert once, so a long

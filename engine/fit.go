@@ -37,23 +37,3 @@ func Measure(pack *storage.Pack, options Options) (*Fit, error) {
 	fit.ActiveParameters = blueprint.Parameters()
 	return fit, nil
 }
-
-// Division is how much of the budget each part of a model holds, in bytes.
-type Division struct {
-	Dense, Experts, KV int64
-}
-
-// reportDivision tells the options' Divided how things stand, with this much of the dense weights loaded.
-func (m *Model) reportDivision(dense int64) {
-	if m.divided == nil {
-		return
-	}
-	division := Division{Dense: dense}
-	for _, stored := range m.pack.Experts {
-		division.Experts += int64(m.routed[stored.Layer].slots.Slots()) * m.backend.SlotBytes(stored.Expert)
-	}
-	for session := range m.sessions {
-		division.KV += m.memory.stateBytes(session.room)
-	}
-	m.divided(division)
-}

@@ -76,18 +76,17 @@ func (s *Session) holdText(ctx context.Context, textBytes int) (err error) {
 		}
 	}()
 	// The KV is not given up for a text that would have no room even so.
-	if _, err := s.model.memory.slotsFor(s.need(1, 1)); err != nil {
+	if s.model.takeOrders(); s.model.memory.least(s.need(1, 1)).sum() > s.model.memory.budget {
 		return s.overText(textBytes)
 	}
-	pass := 1
-	if s.pending != nil {
-		pass = len(s.pending.tokens)
-	}
-	if err = s.makeRoom(ctx, s.room, pass); isOverBudget(err) {
-		s.reset()
-		err = s.makeRoom(ctx, 1, 1)
-	}
-	return err
+	return s.model.obeying(func() error {
+		err := s.makeRoom(ctx, s.room, 1)
+		if isOverBudget(err) {
+			s.putAway(ctx)
+			err = s.makeRoom(ctx, 1, 1)
+		}
+		return err
+	})
 }
 
 // overText refuses a text that has no room to be counted in.

@@ -6,6 +6,12 @@
 // Memory. Before anything grows (the KV, or the scratch of a long pass) the expert slots shrink to make room, so the
 // budget holds at every moment. What does not fit with the fewest slots is refused with a [BudgetError].
 //
+// Under a [Control] the same division follows the guard's limit, in mid-reply too. Whatever the model gives up for it,
+// it can make again with the same bits.
+//
+// Prefixes. A session saves its states before it leaves them and when it is idle, and looks for the longest saved
+// prefix of each sequence. It resumes only where a fresh reading would have left the same bits.
+//
 // Threads. MLX ties its work to a thread, so [Load] locks the calling goroutine to its own until [Model.Close]. That
 // goroutine makes every call to the model and its sessions. Contexts may be cancelled from any other.
 package engine
@@ -20,6 +26,7 @@ import (
 
 	"sluice/engine/generate"
 	"sluice/engine/internal/chat"
+	"sluice/engine/internal/prefix"
 	"sluice/engine/internal/sampler"
 	"sluice/engine/tensor"
 	"sluice/experts"
@@ -33,13 +40,21 @@ type Options struct {
 	Slots   int   // for each layer; 0 for as many as the budget holds
 	Policy  experts.Policy
 
+	// With a Window, attention keeps only that many of the latest tokens and the first Sink, and the context has no end.
+	// This is lossy once the text is longer.
+	Sink, Window int
+
 	// Footprint measures what the processes under the budget hold. It is called once, with the tokenizer loaded and
 	// no weights. If it is nil, the budget covers the model alone.
 	Footprint func() int64
 	// Progress follows the loading, in bytes. It may be nil.
 	Progress func(generate.Progress)
-	// Divided follows the division of the budget, from loading on. It may be nil.
-	Divided func(Division)
+	// Changed follows the model's status: at each change of its memory, and twice a second while it works. It may be nil.
+	Changed func(Status)
+	// Control may be nil.
+	Control *Control
+	// Build identifies this program, since another may compute other bits and must not find its prefixes.
+	Build string
 
 	source experts.Source // the pack, unless a test stands in
 }
@@ -53,8 +68,18 @@ type Model struct {
 	cache    *experts.Cache
 	routed   []*routedLayer // by block; nil for a dense one
 	memory   planner
-	divided  func(Division)
 	sessions map[*Session]struct{}
+
+	denseLoaded int // groups of weights
+
+	saved *prefix.Cache
+	key   string // all that the states' bits depend on, apart from the tokens
+
+	control   *Control
+	allowance Allowance // as last taken
+	divided   Allowance // that the present division was made for,
+	need      need      // with this
+	status    reporter
 }
 
 // routedLayer is one block's experts: where they are, and which are there.
@@ -83,9 +108,15 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{sessions: map[*Session]struct{}{}, divided: options.Divided}
+	m := &Model{sessions: map[*Session]struct{}{}, control: cmp.Or(options.Control, new(Control))}
+	m.status.changed, m.status.Phase = options.Changed, Running
 	if m.layout, err = readLayout(pack); err != nil {
 		return nil, err
+	}
+	if bound := (tensor.Bound{Sink: options.Sink, Window: options.Window}); bound != (tensor.Bound{}) {
+		if err := m.decoder.Bound(bound); err != nil {
+			return nil, err
+		}
 	}
 	if config, err := pack.ReadFile("generation_config.json"); err == nil {
 		if m.defaults, err = sampler.Defaults(config); err != nil {
@@ -103,6 +134,7 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 		m.codec.Close()
 		return nil, err
 	}
+	m.saved, m.key = prefix.New(), m.prefixKey(options)
 	m.cache = experts.New(cmp.Or[experts.Source](options.source, pack), policy)
 	m.routed = make([]*routedLayer, len(m.decoder.Blocks))
 	for _, stored := range pack.Experts {
@@ -114,31 +146,49 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 
 func (m *Model) load(ctx context.Context, options Options) error {
 	m.memory = newPlanner(m.layout, m.backend, options)
-	slots, err := m.memory.slotsFor(m.memory.fresh(leastContext, 0))
-	if err != nil {
-		return err
+	n := m.memory.fresh(leastContext, 0)
+	m.takeOrders()
+	if least := m.memory.least(n); least.sum() > m.memory.most {
+		least.Budget = m.memory.most
+		return least
 	}
-	progress := generate.Progress{Stage: "loading", Total: m.memory.dense + m.memory.slotBytes(slots)}
-	report := func(bytes int64) {
-		if progress.Done += bytes; options.Progress != nil {
-			options.Progress(progress)
+	total := m.memory.dense + m.memory.slotBytes(m.memory.slotsFor(n))
+	m.status.loading = func() {
+		if options.Progress != nil {
+			options.Progress(generate.Progress{Stage: "loading", Done: min(m.status.Dense+m.expertBytes(), total), Total: total})
 		}
-		m.reportDivision(min(progress.Done, m.memory.dense))
 	}
-	for _, weights := range m.decoder.AllWeights() {
-		if err := errors.Join(ctx.Err(), weights.Load(m.backend, m.pack, m.dense)); err != nil {
+	defer func() { m.status.loading = nil }()
+	return m.obeying(func() error {
+		if m.need = n; !m.mayRun(n) {
+			return m.giveWay(ctx, n) // the first request waits instead
+		}
+		return m.divide(ctx, n, nil)
+	})
+}
+
+// loadDense reads the dense weights that are not in memory.
+func (m *Model) loadDense(ctx context.Context) error {
+	for _, weights := range m.decoder.AllWeights()[m.denseLoaded:] {
+		if err := ctx.Err(); err != nil {
 			return err
 		}
-		report(m.weightBytes(m.backend, weights))
-	}
-	for i, stored := range m.pack.Experts {
-		if err := m.routed[stored.Layer].slots.Resize(ctx, slots[i]); err != nil {
+		if err := weights.Load(m.backend, m.pack, m.dense); err != nil {
+			weights.Free()
 			return err
 		}
-		report(int64(slots[i]) * m.backend.SlotBytes(stored.Expert))
+		m.denseLoaded++
+		m.status.Dense += m.weightBytes(m.backend, weights)
+		m.report()
 	}
-	m.backend.ReleaseScratch()
 	return nil
+}
+
+func (m *Model) freeDense() {
+	for _, weights := range m.decoder.AllWeights() {
+		weights.Free()
+	}
+	m.denseLoaded, m.status.Dense = 0, 0
 }
 
 // Backend returns the name of the backend that the model runs on.
@@ -187,9 +237,8 @@ func (m *Model) Close() {
 			layer.pool.Free()
 		}
 	}
-	for _, weights := range m.decoder.AllWeights() {
-		weights.Free()
-	}
+	m.freeDense()
+	m.saved.Close()
 	m.backend.Close()
 	m.codec.Close()
 	runtime.UnlockOSThread()

@@ -5,37 +5,37 @@ import (
 	"slices"
 
 	"sluice/engine/internal/layers"
+	"sluice/engine/internal/prefix"
 	"sluice/engine/tensor"
 	"sluice/experts"
 )
 
-// noMark is a position that no pass has.
-const noMark = -1
-
 // pass is consecutive tokens on their way through the layers.
 type pass struct {
 	tokens []int32
-	seen   [][]int32       // for each chunk: a few tokens before the pass, and then those up to the chunk's end
-	hidden []tensor.Tensor // kept: each chunk's input to the next layer
-	layer  int             // layers finished
-	before mark            // the session before the pass, if it may be cancelled
+	seen   [][]int32          // for each chunk: a few tokens before the pass, and then those up to the chunk's end
+	hidden []tensor.Tensor    // kept: each chunk's input to the next layer
+	layer  int                // layers finished
+	before []layers.Snapshots // by block: the session before the pass, if it may be cancelled
 
-	prompt      *mark // filled in layer by layer, if it lies in this pass
-	promptChunk int   // the chunk that follows it
+	checkpoints map[int]prefix.Entry // by the chunk that follows each; they are saved layer by layer
 }
 
 // newPass embeds the tokens that follow the session's. They are cut wherever the position is a multiple of the chunk
-// size, and at markAt, where the states are recorded in passing.
-func (s *Session) newPass(tokens []int32, markAt int) *pass {
+// size, and at the checkpoints, which are in order.
+func (s *Session) newPass(tokens []int32, checkpoints []prefix.Entry) *pass {
 	backend, start := s.model.backend, len(s.tokens)
 	seen := slices.Concat(s.tokens[max(0, start-layers.LookBack):], tokens)
-	p := &pass{tokens: seen[len(seen)-len(tokens):]}
+	p := &pass{tokens: seen[len(seen)-len(tokens):], checkpoints: map[int]prefix.Entry{}}
 	for position, chunk := start, backend.ChunkTokens(); len(tokens) > 0; {
 		count := min(len(tokens), chunk-position%chunk)
-		if position < markAt {
-			count = min(count, markAt-position)
-		} else if position == markAt {
-			p.prompt, p.promptChunk = &mark{markAt, make([]layers.Snapshots, len(s.states))}, len(p.hidden)
+		for ; len(checkpoints) > 0 && checkpoints[0].End <= position; checkpoints = checkpoints[1:] {
+			if checkpoints[0].End == position {
+				p.checkpoints[len(p.hidden)] = checkpoints[0]
+			}
+		}
+		if len(checkpoints) > 0 {
+			count = min(count, checkpoints[0].End-position)
 		}
 		backend.Scope(func() { p.hidden = append(p.hidden, backend.Keep(s.model.decoder.Embed(backend, tokens[:count]))) })
 		tokens, position = tokens[count:], position+count
@@ -46,8 +46,8 @@ func (s *Session) newPass(tokens []int32, markAt int) *pass {
 
 func (p *pass) free(ops tensor.Ops) {
 	freeAll(ops, p.hidden...)
-	if p.before.free(); p.prompt != nil {
-		p.prompt.free()
+	for _, snapshots := range p.before {
+		snapshots.Free()
 	}
 }
 
@@ -60,15 +60,14 @@ func freeAll(ops tensor.Ops, kept ...tensor.Tensor) {
 }
 
 // eachChunk calls run in a scope for each chunk, in order, while the layer's states advance.
-func (p *pass) eachChunk(ctx context.Context, ops tensor.Ops, states layers.States, run func(x tensor.Tensor, seen []int32) error) error {
+func (s *Session) eachChunk(ctx context.Context, p *pass, run func(x tensor.Tensor, seen []int32) error) error {
 	for chunk, x := range p.hidden {
 		err := ctx.Err()
-		if err == nil && p.prompt != nil && chunk == p.promptChunk {
-			p.prompt.snapshots[p.layer].Free() // of a try that was cancelled
-			p.prompt.snapshots[p.layer] = states.Snapshot()
+		if checkpoint, due := p.checkpoints[chunk]; due && err == nil {
+			_, err = s.put(ctx, checkpoint, p.layer, p.layer+1)
 		}
 		if err == nil {
-			ops.Scope(func() { err = run(x, p.seen[chunk]) })
+			s.model.backend.Scope(func() { err = run(x, p.seen[chunk]) })
 		}
 		if err != nil {
 			return err
@@ -80,9 +79,9 @@ func (p *pass) eachChunk(ctx context.Context, ops tensor.Ops, states layers.Stat
 // runLayer takes a pass through its next layer. After an error the pass is as it was, but the layer's states are not.
 func (s *Session) runLayer(ctx context.Context, p *pass) error {
 	m := s.model
-	run := m.runStreamed
+	run := s.runStreamed
 	if routed := m.routed[p.layer]; routed == nil || routed.slots.Resident() {
-		run = m.runResident
+		run = s.runResident
 	}
 	if err := run(ctx, p, m.decoder.Blocks[p.layer], s.states[p.layer]); err != nil {
 		return err
@@ -92,13 +91,13 @@ func (s *Session) runLayer(ctx context.Context, p *pass) error {
 }
 
 // runResident runs a block whose weights are all in memory, chunk by chunk, without waiting for the backend.
-func (m *Model) runResident(ctx context.Context, p *pass, block *layers.Block, states layers.States) error {
-	ops := m.backend
+func (s *Session) runResident(ctx context.Context, p *pass, block *layers.Block, states layers.States) error {
+	m, ops := s.model, s.model.backend
 	run := func(x tensor.Tensor, routing tensor.Routing) tensor.Tensor {
 		return m.routed[p.layer].pool.Run(x, routing)
 	}
 	var outputs []tensor.Tensor
-	err := p.eachChunk(ctx, ops, states, func(x tensor.Tensor, seen []int32) error {
+	err := s.eachChunk(ctx, p, func(x tensor.Tensor, seen []int32) error {
 		output, err := block.Forward(ops, x, states, seen, run)
 		if err == nil {
 			outputs = append(outputs, ops.Keep(output))
@@ -115,30 +114,30 @@ func (m *Model) runResident(ctx context.Context, p *pass, block *layers.Block, s
 }
 
 // runStreamed routes every chunk first, so that each expert is needed once, for all of its tokens together.
-func (m *Model) runStreamed(ctx context.Context, p *pass, block *layers.Block, states layers.States) error {
-	ops, routed := m.backend, m.routed[p.layer]
-	s := &streamedBlock{Mixture: routed.pool.Begin(len(p.tokens)), ops: ops, block: block}
-	defer s.free()
-	err := p.eachChunk(ctx, ops, states, func(x tensor.Tensor, seen []int32) error {
+func (s *Session) runStreamed(ctx context.Context, p *pass, block *layers.Block, states layers.States) error {
+	ops, routed := s.model.backend, s.model.routed[p.layer]
+	b := &streamedBlock{Mixture: routed.pool.Begin(len(p.tokens)), ops: ops, block: block}
+	defer b.free()
+	err := s.eachChunk(ctx, p, func(x tensor.Tensor, seen []int32) error {
 		mid, err := block.Begin(ops, x, states, seen)
 		if err == nil {
-			s.add(mid)
+			b.add(mid)
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	demand, err := s.Demand()
+	demand, err := b.Demand()
 	if err != nil {
 		return err
 	}
-	if err := routed.slots.Serve(ctx, demand, len(p.tokens), s); err != nil {
+	if err := routed.slots.Serve(ctx, demand, len(p.tokens), b); err != nil {
 		return err
 	}
-	for chunk, c := range s.chunks {
+	for chunk, c := range b.chunks {
 		ops.Free(p.hidden[chunk])
-		ops.Scope(func() { p.hidden[chunk] = ops.Keep(block.End(ops, c.Midway, c.dense, s.Result(chunk))) })
+		ops.Scope(func() { p.hidden[chunk] = ops.Keep(block.End(ops, c.Midway, c.dense, b.Result(chunk))) })
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,6 +35,11 @@ func (s *Session) Generate(ctx context.Context, request *generate.Request, obser
 		Backend: s.model.Backend(), ToolCalls: []generate.ToolCall{}, TokenIDs: []int32{}, TopLogprobs: [][]generate.Logprob{},
 	}
 	before := s.model.cache.Stats()
+	s.replying, s.progress = true, observer.Progress
+	defer func() {
+		s.replying, s.progress = false, nil
+		s.model.report()
+	}()
 
 	prompt, err := r.readPrompt(ctx)
 	if err == nil {
@@ -60,22 +66,17 @@ func (r *reply) readPrompt(ctx context.Context) ([]int32, error) {
 	if err := r.model.checkTokens(prompt); err != nil {
 		return nil, err
 	}
+	r.result.PromptTokens = len(prompt)
 	began := time.Now()
-	r.reuse(prompt)
-	reused := len(r.tokens)
-	r.result.PromptTokens, r.result.ReusedPrefixTokens, r.result.RestoreMillis = len(prompt), reused, millisSince(began)
-
-	began = time.Now()
-	err = r.prefill(ctx, prompt, func(done int) {
-		if r.observer.Progress != nil {
-			r.observer.Progress(generate.Progress{Stage: "reading", Done: int64(done - reused), Total: int64(len(prompt) - reused)})
-		}
-	})
+	err = r.read(ctx, reading{tokens: prompt, prompt: len(prompt), owner: r.request.Conversation, resumed: func(reused int) {
+		r.result.ReusedPrefixTokens, r.result.RestoreMillis = reused, millisSince(began)
+		began = time.Now()
+	}})
 	if isOverBudget(err) {
 		return nil, r.overBudget(len(prompt))
 	}
 	if err == nil {
-		r.result.PromptTPS = new(float64(len(prompt)-reused) / time.Since(began).Seconds())
+		r.result.PromptTPS = new(float64(len(prompt)-r.result.ReusedPrefixTokens) / time.Since(began).Seconds())
 	}
 	return prompt, err
 }
@@ -93,16 +94,13 @@ func (r *reply) decode(ctx context.Context, prompt []int32) error {
 	if r.result.FinishReason != "" {
 		return nil
 	}
-	// The prompt's working memory goes back to the slots.
-	if err := r.makeRoom(ctx, len(r.tokens), 1); err != nil {
-		return err
-	}
-	began, readsBefore := time.Now(), m.cache.Stats().Reads
+	sequence := slices.Concat(prompt, r.result.TokenIDs)
+	began, missesBefore := time.Now(), m.status.Misses
 	defer func() {
 		if steps := len(r.result.TokenIDs) - 1; steps > 0 {
 			r.result.DecodeTPS = new(float64(steps) / time.Since(began).Seconds())
 			if choices := steps * m.choices(); choices > 0 {
-				r.result.CacheHitRate = new(max(0, 1-float64(m.cache.Stats().Reads-readsBefore)/float64(choices)))
+				r.result.CacheHitRate = new(max(0, 1-float64(m.status.Misses-missesBefore)/float64(choices)))
 			}
 		}
 	}()
@@ -110,9 +108,9 @@ func (r *reply) decode(ctx context.Context, prompt []int32) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		err := r.step(r.result.TokenIDs[len(r.result.TokenIDs)-1])
+		err := r.decodeLast(ctx, reading{tokens: sequence, prompt: len(prompt), owner: r.request.Conversation})
 		if isOverBudget(err) {
-			full := r.overBudget(len(r.tokens) + 1)
+			full := r.overBudget(len(sequence))
 			r.result.Full, r.result.LeastBudget = true, full.LeastBudget
 			r.result.FinishReason, r.result.Notice = generate.FinishLength, "The reply stops here: "+full.Error()+"."
 			return nil
@@ -120,6 +118,7 @@ func (r *reply) decode(ctx context.Context, prompt []int32) error {
 			return err
 		}
 		r.nextToken(draws, stream)
+		sequence = append(sequence, r.result.TokenIDs[len(r.result.TokenIDs)-1])
 	}
 	return nil
 }

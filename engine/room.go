@@ -1,12 +1,17 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 const (
 	// roomStep is how many tokens of KV are reserved at a time.
 	roomStep = 256
 	// Slots grow back only by at least one part in growthShare, because resizing a pool on MLX empties it.
 	growthShare = 16
+	// sheddingPatience is how long the guard's limit waits for saved states to be written, before they are lost.
+	sheddingPatience = 250 * time.Millisecond
 )
 
 // need describes a context and a pass of this session, beside what the model's other sessions hold.
@@ -24,43 +29,98 @@ func (s *Session) need(tokens, pass int) need {
 	return n
 }
 
-// makeRoom divides the budget anew, for a context and passes of these many tokens. Whatever shrinks does so before
-// anything grows.
+// makeRoom divides the memory anew, for a context and passes of these many tokens. If the guard's limit does not hold
+// them it waits for new orders.
 func (s *Session) makeRoom(ctx context.Context, tokens, pass int) error {
 	m, n := s.model, s.need(tokens, pass)
-	wanted, err := m.memory.slotsFor(n)
-	if err != nil {
-		return err
-	}
-	defer m.reportDivision(m.memory.dense)
-	resize := func(when func(now, wanted int) bool) error {
-		for i, stored := range m.pack.Experts {
-			if layer := m.routed[stored.Layer].slots; when(layer.Slots(), wanted[i]) {
-				if err := layer.Resize(ctx, wanted[i]); err != nil {
-					return err
-				}
-			}
+	if s.pending != nil && len(s.pending.tokens) > pass {
+		if longer := s.need(tokens, len(s.pending.tokens)); m.memory.least(longer).sum() <= m.memory.most {
+			n = longer
+		} else {
+			s.abandon()
 		}
-		return nil
 	}
-	m.backend.ReleaseScratch()
-	if err := resize(func(now, wanted int) bool { return wanted < now }); err != nil {
-		return err
+	if least := m.memory.least(n); least.sum() > m.memory.budget {
+		return least
 	}
-	s.room = max(s.room, n.context) // some states may hold either, if one fails
+	if !m.mayRun(n) {
+		if err := s.reserve(min(s.room, n.context)); err != nil {
+			return err
+		}
+		return s.pause(ctx, n)
+	}
+	return m.divide(ctx, n, func() error { return s.reserve(n.context) })
+}
+
+func (s *Session) reserve(tokens int) error {
+	s.room = max(s.room, tokens) // some states may hold either, if one fails
 	for _, state := range s.states {
-		if err := state.Reserve(n.context); err != nil {
+		if err := state.Reserve(tokens); err != nil {
 			s.reset()
 			return err
 		}
 	}
-	s.room = n.context
+	s.room = tokens
+	return nil
+}
 
-	slots, all := m.Slots()
-	total := 0
-	for _, count := range wanted {
-		total += count
+// divide gives each part its share, for a need that the model may run. Whatever shrinks does so before anything grows:
+// saved states first, then slots. reserve sets the KV's room, unless it is nil.
+func (m *Model) divide(ctx context.Context, n need, reserve func() error) error {
+	defer m.report()
+	squeezed := m.memory.most < m.status.Most
+	m.need, m.divided, m.status.Most = n, Allowance{}, m.memory.most
+	wanted := m.memory.slotsFor(n)
+	return m.control.untilShrunk(ctx, func(ctx context.Context) error {
+		m.shedSaved(ctx, m.memory.savedRoom(n, wanted), squeezed)
+		m.backend.ReleaseScratch()
+		if err := m.resize(ctx, wanted, func(now, wanted int) bool { return wanted < now }); err != nil {
+			return err
+		}
+		if err := m.loadDense(ctx); err != nil {
+			return err
+		}
+		if reserve != nil {
+			if err := reserve(); err != nil {
+				return err
+			}
+		}
+		slots, all := m.Slots()
+		total := 0
+		for _, count := range wanted {
+			total += count
+		}
+		worthGrowing := total == all || (total-slots)*growthShare >= slots
+		if err := m.resize(ctx, wanted, func(now, _ int) bool { return worthGrowing || now == 0 }); err != nil {
+			return err
+		}
+		m.backend.ReleaseScratch()
+		m.divided, m.status.Phase = m.allowance, Running
+		return nil
+	})
+}
+
+// shedSaved sets the room of the saved states. Others need the memory if it is urgent.
+func (m *Model) shedSaved(ctx context.Context, room int64, urgent bool) {
+	if urgent {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, sheddingPatience)
+		defer cancel()
 	}
-	worthGrowing := total == all || (total-slots)*growthShare >= slots
-	return resize(func(now, _ int) bool { return worthGrowing || now == 0 })
+	m.saved.SetRoom(ctx, room)
+}
+
+// resize gives the layers that pass a test their slots, which are in the order of the pack's expert layers.
+func (m *Model) resize(ctx context.Context, slots []int, when func(now, wanted int) bool) error {
+	for i, stored := range m.pack.Experts {
+		if layer := m.routed[stored.Layer].slots; when(layer.Slots(), slots[i]) {
+			if err := layer.Resize(ctx, slots[i]); err != nil {
+				return err
+			}
+			if m.status.loading != nil {
+				m.report()
+			}
+		}
+	}
+	return nil
 }

@@ -7,33 +7,41 @@ import (
 	"math"
 	"slices"
 
+	"sluice/engine/generate"
 	"sluice/engine/internal/layers"
 )
-
-// replyLead is more tokens than any template puts after the last message to open a reply. The next turn's prompt may
-// spell those differently, so the mark that it returns to lies before them.
-const replyLead = 16
 
 // Session is one timeline of tokens, and what the layers remember of it.
 type Session struct {
 	model  *Model
 	states []layers.States // by block
 	tokens []int32         // that every state has seen; those of the pending pass's finished layers have seen more
+	prompt int             // where the last reading's prompt ended; any tokens after it were read one by one
 	room   int             // tokens that the states have room for
 	logits []float32
 
-	empty   mark  // of no tokens
-	prompt  *mark // near the end of the last prompt, if the states cannot always be trimmed
-	pending *pass // cancelled part of the way
+	pending *pass // cut short part of the way
+	// The states that do not append could not be trimmed to the tokens. They are empty until a checkpoint is restored.
+	lacking bool
+
+	owner     string // of what is saved
+	unsaved   bool
+	forgotten bool // the owner was deleted during a reply, so nothing more is saved
+
+	replying bool
+	progress func(generate.Progress) // may be nil
 
 	textBytes int64 // what the current request's text takes of the budget, with outside
 	outside   int64 // as last expected
 }
 
-// mark is a point that a session can return to, even if its states cannot be trimmed.
-type mark struct {
-	tokens    int
-	snapshots []layers.Snapshots // by block
+// reading is a sequence whose last token's logits are wanted.
+type reading struct {
+	tokens []int32
+	prompt int // this many are read in chunks, and the others one by one
+	owner  string
+
+	resumed func(reused int) // called once, before any token is read; may be nil
 }
 
 // NewSession starts an empty session. The model's sessions share its budget.
@@ -42,7 +50,6 @@ func (m *Model) NewSession() *Session {
 	for _, block := range m.decoder.Blocks {
 		s.states = append(s.states, block.NewStates(m.backend))
 	}
-	s.empty = s.mark()
 	m.sessions[s] = struct{}{}
 	return s
 }
@@ -50,7 +57,6 @@ func (m *Model) NewSession() *Session {
 // Close frees the session.
 func (s *Session) Close() {
 	s.reset()
-	s.empty.free()
 	for _, state := range s.states {
 		state.Free()
 	}
@@ -58,124 +64,125 @@ func (s *Session) Close() {
 }
 
 // Logits returns the scores of the token that follows a sequence. They are valid until the session's next call.
+// The session's last sequence and one more token is read as a reply is, and any other as a prompt.
 // After a cancel, the same sequence resumes at the layer where it stopped.
 func (s *Session) Logits(ctx context.Context, tokens []int32) ([]float32, error) {
 	if err := s.model.checkTokens(tokens); err != nil {
 		return nil, err
 	}
-	s.reuse(tokens)
-	return s.logits, s.prefill(ctx, tokens, func(int) {})
-}
-
-func (s *Session) mark() mark {
-	m := mark{tokens: len(s.tokens)}
-	for _, state := range s.states {
-		m.snapshots = append(m.snapshots, state.Snapshot())
+	if known := len(tokens) - 1; known > 0 && known >= s.prompt && slices.Equal(s.tokens, tokens[:known]) {
+		return s.logits, s.decodeLast(ctx, reading{tokens: tokens, prompt: s.prompt})
 	}
-	return m
-}
-
-func (m mark) free() {
-	for _, snapshot := range m.snapshots {
-		snapshot.Free()
-	}
-}
-
-func (s *Session) restore(m mark) {
-	for i, state := range s.states {
-		state.Restore(m.snapshots[i])
-	}
-	s.tokens = s.tokens[:m.tokens]
-}
-
-func (s *Session) forgetPrompt() {
-	if s.prompt != nil {
-		s.prompt.free()
-		s.prompt = nil
-	}
+	return s.logits, s.read(ctx, reading{tokens: tokens, prompt: len(tokens)})
 }
 
 // reset forgets everything, which is the only safe thing to do with states that a failed pass has written.
 func (s *Session) reset() {
 	s.abandon()
-	s.forgetPrompt()
-	s.restore(s.empty)
+	for _, states := range s.states {
+		for _, state := range states {
+			state.Trim(0)
+		}
+	}
+	s.tokens, s.lacking, s.unsaved = s.tokens[:0], false, false
 }
 
 // abandon undoes the pending pass.
 func (s *Session) abandon() {
-	if s.pending != nil {
-		s.restore(s.pending.before)
-		s.pending.free(s.model.backend)
-		s.pending = nil
-	}
-}
-
-// reuse goes back to the longest prefix of the sequence that the session can continue from.
-func (s *Session) reuse(sequence []int32) {
-	shared := 0
-	for shared < min(len(s.tokens), len(sequence)-1) && s.tokens[shared] == sequence[shared] {
-		shared++ // the last token is always read again, for its logits
-	}
-	if shared == len(s.tokens) && s.pending != nil && hasPrefix(sequence[shared:], s.pending.tokens) {
+	if s.pending == nil {
 		return
 	}
-	s.abandon()
-	if s.prompt != nil && s.prompt.tokens > shared {
-		s.forgetPrompt()
+	for i, states := range s.states {
+		states.Restore(s.pending.before[i])
 	}
-	switch {
-	case shared == len(s.tokens):
-	case !slices.ContainsFunc(s.states, func(states layers.States) bool { return !states.Trim(shared) }):
-		s.tokens = s.tokens[:shared]
-	case s.prompt != nil:
-		s.restore(*s.prompt)
-	default:
-		s.restore(s.empty)
-	}
+	s.pending.free(s.model.backend)
+	s.pending = nil
 }
 
-func hasPrefix(tokens, prefix []int32) bool {
-	return len(tokens) >= len(prefix) && slices.Equal(tokens[:len(prefix)], prefix)
+// decodeLast is read for a sequence that is the session's and one more token.
+func (s *Session) decodeLast(ctx context.Context, r reading) error {
+	m := s.model
+	// After a prompt, its working memory goes back to the slots.
+	if m.control.waiting.Load() || m.divided != m.allowance || m.need.pass > 1 || len(r.tokens) > s.room || s.pending != nil || s.lacking {
+		return s.read(ctx, r)
+	}
+	return s.step(r.tokens[len(r.tokens)-1])
 }
 
-// prefill reads the rest of a sequence that starts with the session's tokens, and leaves its logits. It reports how
-// many of the sequence's tokens are done, counting a pass's in proportion to its layers.
-func (s *Session) prefill(ctx context.Context, sequence []int32, report func(done int)) error {
-	m, chunk := s.model, s.model.backend.ChunkTokens()
-	longest := m.memory.passTokens(s.need(len(sequence), 0), len(sequence)-len(s.tokens))
-	if s.pending != nil {
-		longest = max(longest, len(s.pending.tokens))
+// read leaves a sequence's logits. It reuses what the session or the cache holds, and starts over from whatever is left
+// each time the model has new orders.
+func (s *Session) read(ctx context.Context, r reading) error {
+	m, isNew := s.model, r.prompt == len(r.tokens)
+	return m.obeying(func() error {
+		if s.rewind(ctx, r); isNew {
+			s.owner, s.forgotten, isNew = r.owner, false, false
+			m.saved.NextTurn()
+		}
+		route := s.planRoute(r)
+		longest := 1
+		if unread := s.chunked(r) - route.end; unread > 1 {
+			longest = m.memory.passTokens(s.need(len(r.tokens), 0), unread)
+		}
+		if err := s.makeRoom(ctx, len(r.tokens), longest); err != nil {
+			return err
+		}
+		return m.control.untilShrunk(ctx, func(ctx context.Context) error {
+			if err := s.follow(ctx, r, route); err != nil {
+				return err
+			}
+			if r.resumed != nil {
+				r.resumed(len(s.tokens))
+				r.resumed = nil
+			}
+			if err := s.prefill(ctx, r, longest); err != nil {
+				return err
+			}
+			return s.catchUp(ctx, r)
+		})
+	})
+}
+
+// chunked returns how many of a reading's tokens go through in chunks. Where that changes no bit, a reply that must be
+// read again does too.
+func (s *Session) chunked(r reading) int {
+	if s.model.backend.ResumeTokens() == 1 {
+		return max(r.prompt, len(r.tokens)-1)
 	}
-	if err := s.makeRoom(ctx, len(sequence), longest); err != nil {
-		return err
+	return r.prompt
+}
+
+// prefill reads the rest of the chunked tokens, in passes of at most this length. Its progress counts a pass's tokens in
+// proportion to its layers.
+func (s *Session) prefill(ctx context.Context, r reading, longest int) error {
+	m, chunk, first, last := s.model, s.model.backend.ChunkTokens(), len(s.tokens), s.chunked(r)
+	if first >= last {
+		return nil
 	}
-	markAt := noMark
-	if !m.decoder.Trims() {
-		markAt = max(len(s.tokens), len(sequence)-replyLead)
-	}
-	for len(s.tokens) < len(sequence) {
+	checkpoints := s.planCheckpoints(r)
+	for len(s.tokens) < last {
 		start := len(s.tokens)
 		if s.pending == nil {
 			// A pass ends where a chunk does, so that the chunks are the same whatever the budget.
-			end := len(sequence)
+			end := last
 			if end-start > longest {
 				end = (start + longest) / chunk * chunk
 			}
-			if s.pending = s.newPass(sequence[start:end], markAt); s.pending.prompt != nil {
-				s.forgetPrompt() // with before, that would be more than layers.HeldSnapshots
+			s.pending = s.newPass(r.tokens[start:end], checkpoints)
+			for _, states := range s.states {
+				s.pending.before = append(s.pending.before, states.Snapshot())
 			}
-			s.pending.before = s.mark()
 		}
 		p := s.pending
 		for p.layer < len(s.states) {
 			if err := s.settleLayer(ctx, p); err != nil {
 				return err
 			}
-			report(start + len(p.tokens)*p.layer/len(s.states))
+			s.show(generate.Progress{
+				Stage: "reading", Done: int64(start - first + len(p.tokens)*p.layer/len(s.states)), Total: int64(last - first),
+			})
 		}
 		s.pending = nil
-		if err := s.finishPass(p, start+len(p.tokens) == len(sequence)); err != nil {
+		if err := s.finishPass(p, start+len(p.tokens) == len(r.tokens)); err != nil {
 			return err
 		}
 		if len(p.tokens) > 1 {
@@ -185,8 +192,17 @@ func (s *Session) prefill(ctx context.Context, sequence []int32, report func(don
 	return nil
 }
 
+func (s *Session) show(progress generate.Progress) {
+	if s.model.reportIfDue(); s.progress != nil {
+		s.progress(progress)
+	}
+}
+
 // settleLayer takes a prompt's pass through one more layer. A cancel undoes only that layer.
 func (s *Session) settleLayer(ctx context.Context, p *pass) error {
+	if s.model.control.waiting.Load() {
+		return errOrders
+	}
 	err := s.runLayer(ctx, p)
 	if err == nil {
 		err = s.model.backend.Settle(p.hidden...)
@@ -194,29 +210,40 @@ func (s *Session) settleLayer(ctx context.Context, p *pass) error {
 	switch {
 	case err == nil:
 	case errors.Is(err, ctx.Err()):
-		s.states[p.layer].Restore(p.before.snapshots[p.layer])
+		s.states[p.layer].Restore(p.before[p.layer])
 	default:
 		s.reset()
 	}
 	return err
 }
 
-// step reads one more token and leaves the next one's logits. It is too short to be worth cancelling.
-func (s *Session) step(token int32) error {
-	ctx := context.Background()
-	if len(s.tokens) == s.room {
-		if err := s.makeRoom(ctx, len(s.tokens)+1, 1); err != nil {
+// catchUp reads the rest of a sequence one token at a time.
+func (s *Session) catchUp(ctx context.Context, r reading) error {
+	for _, token := range r.tokens[len(s.tokens):] {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := s.step(token); err != nil {
 			return err
 		}
 	}
-	p := s.newPass([]int32{token}, noMark)
+	return nil
+}
+
+// step reads one more token, for which there is room, and leaves the next one's logits. It is too short to be worth cancelling.
+func (s *Session) step(token int32) error {
+	m, p := s.model, s.newPass([]int32{token}, nil)
+	reads := m.cache.Stats().Reads
 	for p.layer < len(s.states) {
-		if err := s.runLayer(ctx, p); err != nil {
-			p.free(s.model.backend)
+		if err := s.runLayer(context.Background(), p); err != nil {
+			p.free(m.backend)
 			s.reset()
 			return err
 		}
 	}
+	m.status.Choices += int64(m.choices())
+	m.status.Misses += m.cache.Stats().Reads - reads
+	m.reportIfDue()
 	return s.finishPass(p, true)
 }
 
@@ -224,9 +251,7 @@ func (s *Session) step(token int32) error {
 func (s *Session) finishPass(p *pass, wantLogits bool) (err error) {
 	m := s.model
 	defer p.free(m.backend)
-	if s.tokens = append(s.tokens, p.tokens...); p.prompt != nil {
-		s.prompt, p.prompt = p.prompt, nil
-	}
+	s.tokens, s.unsaved = append(s.tokens, p.tokens...), true
 	if !wantLogits {
 		return nil
 	}

@@ -31,7 +31,7 @@ func Trial(ctx context.Context, pack *storage.Pack, backend tensor.Opener) error
 		return err
 	}
 	s := m.NewSession()
-	p := s.newPass(tokens, noMark)
+	p := s.newPass(tokens, nil)
 	if m.decoder.Head != m.decoder.Embedding {
 		m.decoder.Input.Free()
 	}

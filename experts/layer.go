@@ -61,7 +61,10 @@ func (l *Layer) Resident() bool {
 	return true
 }
 
-// Resize sets the number of slots, from one to the number of experts. With a slot for each expert it reads them all,
+// Holds reports whether an expert is in a slot.
+func (l *Layer) Holds(expert ID) bool { return l.slotOf[expert] != noSlot }
+
+// Resize sets the number of slots, from none to the number of experts. With a slot for each expert it reads them all,
 // and the layer is resident. Nothing may be computing on the slots.
 func (l *Layer) Resize(ctx context.Context, slots int) error {
 	if slots != l.Slots() {

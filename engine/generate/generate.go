@@ -42,6 +42,9 @@ type Request struct {
 	Stop        []string `json:"stop,omitempty"`
 	IgnoreEOS   bool     `json:"ignore_eos,omitempty"`
 	TopLogprobs int      `json:"top_logprobs,omitempty"`
+
+	// Conversation says whose the cached prefixes are, so that they can be deleted with it.
+	Conversation string `json:"conversation,omitempty"`
 }
 
 // Texts returns the places of the request's texts, which are all that can make it large.

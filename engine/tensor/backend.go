@@ -57,6 +57,13 @@ type Backend interface {
 	// ChunkTokens returns the most rows that one operation takes. A prompt is cut at its multiples.
 	ChunkTokens() int
 
+	// ResumeTokens returns the grid on which a prompt can be cut without changing a bit: 1 if batching never matters,
+	// and otherwise ChunkTokens.
+	ResumeTokens() int
+
+	// Numerics names all that decides this backend's bits, apart from the model and Sluice's build.
+	Numerics() string
+
 	// Load makes one weight of matrices that take the same input, which the backend may fuse. It calls fill for each
 	// matrix in turn, with memory for each of its parts.
 	Load(matrices []Matrix, fill func(index int, parts [][]byte) error) (Weight, error)
@@ -93,9 +100,12 @@ type Costs interface {
 	ScratchBytes(Work) int64
 }
 
+// MaxCuts is how often a pass may be cut between the multiples of the chunk size, if the backend resumes at any token.
+const MaxCuts = 4
+
 // Work describes a pass of tokens through one layer.
 type Work struct {
-	Tokens      int       // in the pass, which may start and end inside a chunk, and be cut once more
+	Tokens      int       // in the pass, which may start and end inside a chunk, and have MaxCuts
 	Context     int       // tokens that the last of them attends to
 	Hidden      int       // width of an expert's input and output
 	Kept        int       // summed widths of the tensors, at most four, that are kept for each token at once

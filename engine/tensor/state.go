@@ -10,7 +10,22 @@ type Attention struct {
 	Window  int     // a token sees only this many, itself included
 	Latent  int     // a value is the last Latent dimensions of its key, none of which rotates
 	Indexer Indexer // a token sees only the blocks that it picks
+
+	Bound Bound // optional, and never with a Window
 }
+
+// Bound keeps attention in constant memory, as StreamingLLM does. A token sees the first Sink tokens and the latest
+// Window, itself included, as if those were the whole text: their positions count from 0 with no gap. So it does not
+// matter how the tokens are batched, and precision does not fall however many there have been.
+//
+// Until there are more than Sink+Window tokens, the bits are those of attention with no bound. With an indexer,
+// Sink+Window is at most Block*Blocks, so that every block is picked.
+type Bound struct {
+	Sink, Window int // Window is 0 for no bound
+}
+
+// Appends reports whether a state keeps every token, and so can be trimmed to any length and saved in pieces.
+func (a Attention) Appends() bool { return a.Window == 0 && a.Bound.Window == 0 }
 
 // ValueDim returns the width of one head's value.
 func (a Attention) ValueDim() int {
@@ -74,7 +89,7 @@ type DeltaStep struct {
 
 // State is what one layer remembers of the tokens so far. Every kind of state can return to a snapshot.
 //
-// Attention without a window can always be trimmed, and its snapshots hold no memory. Any other state can be trimmed
+// Attention that [Attention.Appends] can always be trimmed, and its snapshots hold no memory. Any other state can be trimmed
 // only while it still has what that needs, and a snapshot of it takes no more than the state does, or nothing if it is
 // empty. Such a state takes no more than its cost at any time, and nothing after Reserve(0) while it is empty.
 type State interface {
@@ -88,8 +103,22 @@ type State interface {
 	Restore(Snapshot)
 	// Trim forgets all but the first tokens, or reports false and changes nothing.
 	Trim(tokens int) bool
+
+	// SavedBytes returns the size of what Save writes, which depends on the state's shape and these positions alone.
+	SavedBytes(first, end int) int
+	// Save waits for the state and copies it out, outside any scope. A state that appends gives the tokens from first to
+	// end, which lie in one run of SaveTokens. Any other gives all that later tokens need, with first 0 and end Len.
+	// What it writes holds nothing of any other token.
+	Save(first, end int, into []byte) error
+	// Load takes what Save wrote, after which the state gives the same bits as the saved one would. A state that
+	// appends has first tokens; any other is replaced. Room for end tokens is reserved. It does not keep from.
+	Load(first, end int, from []byte) error
+
 	Free()
 }
+
+// SaveTokens is the grid on which a state that appends is saved.
+const SaveTokens = 256
 
 // Snapshot is a point to which a [State] can return.
 type Snapshot interface {

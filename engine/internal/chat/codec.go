@@ -41,6 +41,7 @@ type Codec struct {
 	*vocabulary
 	native *native
 	ends   []int32
+	closes []int32 // end a message, but not a reply
 
 	format   *format.Format
 	markers  map[int32]string // the format's tokens, as its parser reads them
@@ -104,6 +105,7 @@ func (c *Codec) chooseFormat(source string) {
 	}
 	if token := c.added.exact(goesOn); token != nil {
 		c.ends = slices.DeleteFunc(c.ends, func(id int32) bool { return id == token.ID })
+		c.closes = append(c.closes, token.ID)
 	}
 }
 
@@ -115,6 +117,11 @@ func (c *Codec) Size() int { return len(c.pieces.spans) }
 
 // IsEnd reports whether the config, the generation config, the tokenizer or the format names token as ending a reply.
 func (c *Codec) IsEnd(token int32) bool { return slices.Contains(c.ends, token) }
+
+// EndsMessage reports whether a template puts token after a message.
+func (c *Codec) EndsMessage(token int32) bool {
+	return c.IsEnd(token) || slices.Contains(c.closes, token)
+}
 
 // EncodeText encodes a raw prompt: added tokens written in it count as tokens, and the tokenizer's BOS is added.
 func (c *Codec) EncodeText(text string) ([]int32, error) {

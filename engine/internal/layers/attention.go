@@ -38,7 +38,7 @@ func (m Module) Attention(hidden int, shape tensor.Attention, options AttentionO
 		outputs = outputs[:2]
 	}
 	a := &Attention{
-		shape: shape, gated: options.Gated, kv: m.kv(shape),
+		shape: shape, gated: options.Gated, kv: m.declareState(shape),
 		qkv: m.Linear(hidden, options.Biased, outputs...),
 		out: m.Linear(queries, options.Biased, Output{"o_proj", hidden}),
 	}

@@ -38,7 +38,7 @@ func (m Module) DeltaNet(hidden int, s DeltaShape) *DeltaNet {
 		convolution: m.convolution("conv1d", tensor.Convolution{Channels: channels, Taps: s.Taps, Dilation: 1}),
 		logRate:     m.Vector("A_log", s.ValueHeads),
 		timeBias:    m.Vector("dt_bias", s.ValueHeads),
-		memory:      m.delta(s.Delta),
+		memory:      m.declareState(s.Delta),
 		norm:        NormBy(m.Vector("norm.weight", s.ValueDim), s.Epsilon), // never an offset, unlike the model's others
 		out:         m.Linear(values, false, Output{"out_proj", hidden}),
 	}

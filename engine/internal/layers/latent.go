@@ -32,7 +32,7 @@ type Latent struct {
 
 // Latent declares the layer by DeepSeek's names. MLX's embed_q and unembed_out are the two halves of the vendor's kv_b_proj.
 func (m Module) Latent(hidden int, s LatentShape) *Latent {
-	l := &Latent{shape: s, kv: m.kv(tensor.Attention{
+	l := &Latent{shape: s, kv: m.declareState(tensor.Attention{
 		Heads: s.Heads, KVHeads: 1, HeadDim: s.RotaryDim + s.KVRank, Latent: s.KVRank, Scale: s.Scale, Rotary: s.Rotary,
 	})}
 	queries := s.Heads * (s.PlainDim + s.RotaryDim)

@@ -2,45 +2,48 @@ package layers
 
 import (
 	"errors"
-	"slices"
+	"fmt"
 
 	"sluice/engine/tensor"
 	"sluice/storage"
 )
 
-// HeldSnapshots is how many snapshots of a state its cost allows for.
-const HeldSnapshots = 2
+// stateSpec is a declared state: a tensor.Attention, Convolution or Delta.
+type stateSpec struct{ shape any }
 
-// stateSpec is a declared state.
-type stateSpec struct {
-	make  func(tensor.Backend) tensor.State
-	bytes func(costs tensor.Costs, tokens int) int64
-	trims bool // to any length, so that its snapshots hold no memory
-	shape any  // a tensor.Attention, Convolution or Delta
+func (s stateSpec) make(b tensor.Backend) tensor.State {
+	switch shape := s.shape.(type) {
+	case tensor.Attention:
+		return b.NewKV(shape)
+	case tensor.Delta:
+		return b.NewDelta(shape)
+	default:
+		return b.NewConvolution(shape.(tensor.Convolution))
+	}
+}
+
+func (s stateSpec) bytes(c tensor.Costs, tokens int) int64 {
+	switch shape := s.shape.(type) {
+	case tensor.Attention:
+		return c.KVBytes(shape, tokens)
+	case tensor.Delta:
+		return c.DeltaBytes(shape)
+	default:
+		return c.ConvolutionBytes(shape.(tensor.Convolution))
+	}
+}
+
+func (s stateSpec) appends() bool {
+	shape, isAttention := s.shape.(tensor.Attention)
+	return isAttention && shape.Appends()
 }
 
 // stateID is a state's place among its block's.
 type stateID int
 
-func (m Module) declareState(spec stateSpec) stateID {
-	*m.states = append(*m.states, spec)
+func (m Module) declareState(shape any) stateID {
+	*m.states = append(*m.states, stateSpec{shape})
 	return stateID(len(*m.states) - 1)
-}
-
-func (m Module) kv(shape tensor.Attention) stateID {
-	return m.declareState(stateSpec{
-		make:  func(b tensor.Backend) tensor.State { return b.NewKV(shape) },
-		bytes: func(c tensor.Costs, tokens int) int64 { return c.KVBytes(shape, tokens) },
-		trims: shape.Window == 0, shape: shape,
-	})
-}
-
-func (m Module) delta(shape tensor.Delta) stateID {
-	return m.declareState(stateSpec{
-		make:  func(b tensor.Backend) tensor.State { return b.NewDelta(shape) },
-		bytes: func(c tensor.Costs, _ int) int64 { return c.DeltaBytes(shape) },
-		shape: shape,
-	})
 }
 
 // convolution is a short causal convolution of each channel, followed by SiLU.
@@ -54,11 +57,7 @@ func (m Module) convolution(child string, shape tensor.Convolution) convolution 
 		kernel: m.declare(storage.DenseSpec{
 			Name: m.name(child + ".weight"), Rows: 1, Cols: shape.Channels * shape.Taps, Role: storage.RoleKernel, Taps: shape.Taps,
 		}),
-		state: m.declareState(stateSpec{
-			make:  func(b tensor.Backend) tensor.State { return b.NewConvolution(shape) },
-			bytes: func(c tensor.Costs, _ int) int64 { return c.ConvolutionBytes(shape) },
-			shape: shape,
-		}),
+		state: m.declareState(shape),
 	}
 }
 
@@ -78,24 +77,48 @@ func (b *Block) NewStates(backend tensor.Backend) States {
 	return states
 }
 
-// StateBytes is the most that the block's states take with room for this many tokens, with their [HeldSnapshots].
+// StateBytes is the most that the block's states take with room for this many tokens, and one snapshot of them.
 func (b *Block) StateBytes(costs tensor.Costs, tokens int) (total int64) {
 	for _, spec := range b.states {
-		if spec.trims {
+		if spec.appends() {
 			total += spec.bytes(costs, tokens)
 		} else if tokens > 0 {
-			total += (1 + HeldSnapshots) * spec.bytes(costs, tokens)
+			total += 2 * spec.bytes(costs, tokens)
 		}
 	}
 	return total
 }
 
-// Trims reports whether every state can always be cut back to any length.
-func (d *Decoder) Trims() bool {
-	return !slices.ContainsFunc(d.Blocks, func(b *Block) bool {
-		return slices.ContainsFunc(b.states, func(spec stateSpec) bool { return !spec.trims })
-	})
+// Appends reports whether one of the block's states keeps every token.
+func (b *Block) Appends(state int) bool { return b.states[state].appends() }
+
+// Bound bounds all the attention that keeps every token, so that the context has no end.
+func (d *Decoder) Bound(bound tensor.Bound) error {
+	most := d.Context
+	for _, block := range d.Blocks {
+		for i, spec := range block.states {
+			if !spec.appends() {
+				continue
+			}
+			shape := spec.shape.(tensor.Attention)
+			if x := shape.Indexer; x.Heads > 0 {
+				most = min(most, x.Block*x.Blocks)
+			}
+			shape.Bound = bound
+			block.states[i].shape = shape
+		}
+	}
+	if bound.Sink < 0 || bound.Window < 1 || bound.Window > most-bound.Sink {
+		return fmt.Errorf("a sink of %d and a window of %d do not suit this model: give a window of at least 1, "+
+			"and at most %d tokens for the two together", bound.Sink, bound.Window, most)
+	}
+	d.Context = endless
+	d.Measure()
+	return nil
 }
+
+// endless is as far as positions are counted.
+const endless = 1 << 30
 
 // Reserve sets each state's room.
 func (s States) Reserve(tokens int) (err error) {
@@ -103,11 +126,6 @@ func (s States) Reserve(tokens int) (err error) {
 		err = errors.Join(err, state.Reserve(tokens))
 	}
 	return err
-}
-
-// Trim may have trimmed some of the states when it reports false.
-func (s States) Trim(tokens int) bool {
-	return !slices.ContainsFunc(s, func(state tensor.State) bool { return !state.Trim(tokens) })
 }
 
 // Free frees each state.
