@@ -42,6 +42,7 @@ func (s *Store) Drop(id string) error {
 func (s *Store) Forget(owner string) error {
 	return s.change(deleting, func(w *writer) {
 		w.forget(owner)
+		w.scrub() // also of what was evicted earlier
 		w.settle()
 	})
 }
@@ -87,7 +88,7 @@ func (s *Store) inTurn(purpose purpose, work func() error) error {
 	if purpose != storing && !exists(s.files.locks()) && !slices.ContainsFunc(s.files.all(), exists) {
 		return nil
 	}
-	lock, err := s.files.lock("write", (*flock.Flock).TryLockContext)
+	lock, err := s.files.lock("write", (*flock.Flock).TryLock)
 	if err != nil {
 		return s.explain(err)
 	}
@@ -99,19 +100,16 @@ func (s *Store) inTurn(purpose purpose, work func() error) error {
 func (s *Store) change(purpose purpose, work func(*writer)) error {
 	return s.inTurn(purpose, func() error {
 		w := &s.writer
-		if shared, err := s.files.sharedCap(); err != nil {
-			w.capShared = false
-			w.capInForce = max(w.cap, 0)
-		} else {
-			if w.capInForce = shared; w.capShared {
-				w.cap = shared
-			}
+		shared, err := s.files.sharedCap()
+		if w.capShared = w.capShared && err == nil; w.capShared {
+			w.cap = shared
 		}
 		if purpose == deleting {
+			w.capInForce = shared // if it is unknown, the log gets its least
 			return s.recovering(purpose, work)
 		}
 		w.capInForce = w.cap
-		err := s.recovering(purpose, work)
+		err = s.recovering(purpose, work)
 		if !w.capShared { // afterwards, when a full disk may have room
 			w.capShared = s.files.shareCap(w.cap) == nil
 		}

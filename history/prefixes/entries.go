@@ -33,7 +33,7 @@ func (w *writer) write(id string, part, parts int, rank int64, owner string, dat
 		if held.of(part) != 0 {
 			w.setSum(entry, held, part, 0)
 		}
-		w.deletePieces(firstPiece(entry, part), firstPiece(entry, part+1))
+		w.deletePieces(firstPlace(entry, part), firstPlace(entry, part+1))
 	}
 	if !w.evict(limit-footprint(len(data)), rank, entry) {
 		return false
@@ -44,15 +44,17 @@ func (w *writer) write(id string, part, parts int, rank int64, owner string, dat
 		entry = w.Number("SELECT last_insert_rowid()")
 	}
 	w.claim(entry, rank, owner)
-	sum, row := newChecksum(id, part, len(data)), firstPiece(entry, part)
+	sum, place := newChecksum(id, part, len(data)), firstPlace(entry, part)
 	for piece := range slices.Chunk(data, pieceBytes) {
-		w.commit() // a page that is freed and reused in one transaction keeps the end of its old contents
-		w.Run("INSERT INTO pieces VALUES (?, zeroblob(?))", raw.Int(row), raw.Int(len(piece)))
+		w.pace()
+		w.Run("INSERT INTO pieces (data) VALUES (zeroblob(?))", raw.Int(blobBytes(len(piece))))
+		row := w.Number("SELECT last_insert_rowid()")
+		w.Run("INSERT INTO places VALUES (?, ?)", raw.Int(place), raw.Int(row))
 		if !w.WriteBlob("pieces", "data", row, piece) {
 			w.Fail(errDamaged)
 		}
 		sum = sum.add(piece)
-		row++
+		place++
 	}
 	w.setSum(entry, held, part, sum.stored())
 	return true
@@ -82,7 +84,8 @@ func (w *writer) touch(owner string, ids []string, ranks map[string]int64) {
 }
 
 func (w *writer) forget(owner string) {
-	for entry, found := int64(0), true; ; w.pace() {
+	var found bool
+	for entry := int64(0); ; w.pace() {
 		if entry, found = w.Run("SELECT entry FROM owners WHERE entry > ? AND owner = ? ORDER BY entry LIMIT 1", raw.Int(entry), raw.Blob(owner)); !found {
 			return
 		}
@@ -96,7 +99,7 @@ func (w *writer) forget(owner string) {
 
 func (w *writer) delete(entry int64) {
 	w.Run("UPDATE entries SET sums = zeroblob(length(sums)), missing = length(sums) / ? WHERE entry = ?", raw.Int(sumBytes), raw.Int(entry))
-	w.deletePieces(firstPiece(entry, 0), firstPiece(entry+1, 0))
+	w.deletePieces(firstPlace(entry, 0), firstPlace(entry+1, 0))
 	for w.Number("SELECT count(*) FROM (SELECT 1 FROM owners WHERE entry = ? LIMIT 2)", raw.Int(entry)) > 1 {
 		w.Run("DELETE FROM owners WHERE entry = ?1 AND owner = (SELECT min(owner) FROM owners WHERE entry = ?1)", raw.Int(entry))
 		w.pace()
@@ -109,11 +112,13 @@ func (w *writer) delete(entry int64) {
 }
 
 func (w *writer) deletePieces(from, to int64) {
-	for found := true; ; w.pace() {
-		if from, found = w.Run("SELECT piece FROM pieces WHERE piece >= ? AND piece < ? LIMIT 1", raw.Int(from), raw.Int(to)); !found {
+	for ; ; w.pace() {
+		place, found := w.Run("SELECT place FROM places WHERE place >= ? AND place < ? LIMIT 1", raw.Int(from), raw.Int(to))
+		if !found {
 			return
 		}
-		w.Run("DELETE FROM pieces WHERE piece = ?", raw.Int(from))
-		from++
+		w.Run("DELETE FROM pieces WHERE piece = (SELECT piece FROM places WHERE place = ?)", raw.Int(place))
+		w.Run("DELETE FROM places WHERE place = ?", raw.Int(place))
+		from = place + 1
 	}
 }

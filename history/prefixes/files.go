@@ -1,13 +1,12 @@
 package prefixes
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -34,26 +33,26 @@ func (f files) all() []string {
 }
 
 // locks is the folder of what outlasts the database.
-func (f files) locks() string { return filepath.Join(filepath.Dir(string(f)), "prefixes.locks") }
+func (f files) locks() string { return strings.TrimSuffix(string(f), ".db") + ".locks" }
 
-// lock takes the lock of that name, with flock's TryLockContext or TryRLockContext.
-func (f files) lock(name string, take func(*flock.Flock, context.Context, time.Duration) (bool, error)) (*flock.Flock, error) {
-	if err := os.MkdirAll(f.locks(), 0o700); err != nil {
-		return nil, err
+// lock takes the lock of that name, with flock's TryLock or TryRLock. Each write does, so its first try makes little garbage.
+func (f files) lock(name string, try func(*flock.Flock) (bool, error)) (*flock.Flock, error) {
+	lock := flock.New(f.locks() + "/" + name)
+	for began := time.Now(); time.Since(began) < patience; time.Sleep(time.Millisecond) {
+		taken, err := try(lock)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = os.MkdirAll(f.locks(), 0o700)
+		}
+		if taken || err != nil {
+			return lock, err
+		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	lock := flock.New(filepath.Join(f.locks(), name))
-	_, err := take(lock, ctx, time.Millisecond)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("another Sluice process has held it for %v", patience)
-	}
-	return lock, err
+	return nil, fmt.Errorf("another Sluice process has held it for %v", patience)
 }
 
 // sharedCap returns the cap that some process last set.
 func (f files) sharedCap() (int64, error) {
-	text, err := os.ReadFile(filepath.Join(f.locks(), "cap"))
+	text, err := os.ReadFile(f.locks() + "/cap")
 	if err != nil {
 		return 0, err
 	}
@@ -64,7 +63,7 @@ func (f files) shareCap(bytes int64) error {
 	if shared, err := f.sharedCap(); err == nil && shared == bytes {
 		return nil
 	}
-	return os.WriteFile(filepath.Join(f.locks(), "cap"), strconv.AppendInt(nil, bytes, 10), 0o600)
+	return os.WriteFile(f.locks()+"/cap", strconv.AppendInt(nil, bytes, 10), 0o600)
 }
 
 func (f files) size() (total int64, err error) {
@@ -130,7 +129,7 @@ func (f files) connect(c *connection, options string) error {
 		return err
 	}
 	c.close()
-	lock, err := f.lock("open", (*flock.Flock).TryRLockContext)
+	lock, err := f.lock("open", (*flock.Flock).TryRLock)
 	if err != nil {
 		return err
 	}
@@ -140,7 +139,8 @@ func (f files) connect(c *connection, options string) error {
 	}
 	c.Conn = raw.Open(string(f))
 	c.Script("PRAGMA busy_timeout = 10000; PRAGMA cell_size_check = ON")
-	if c.Number("PRAGMA application_id") != applicationID || c.Number("PRAGMA user_version") != formatVersion {
+	if c.Number("PRAGMA application_id") != applicationID || c.Number("PRAGMA user_version") != formatVersion ||
+		c.Number("SELECT journal_mode = 'wal' FROM pragma_journal_mode") != 1 {
 		c.Fail(errDamaged)
 	}
 	c.Script(options)
@@ -149,7 +149,7 @@ func (f files) connect(c *connection, options string) error {
 
 // remove deletes the database. The caller holds the "write" lock.
 func (f files) remove() error {
-	lock, err := f.lock("open", (*flock.Flock).TryLockContext)
+	lock, err := f.lock("open", (*flock.Flock).TryLock)
 	if err != nil {
 		return err
 	}
@@ -171,7 +171,7 @@ func (f files) create() error {
 	if err := f.remove(); err != nil {
 		return err
 	}
-	lock, err := f.lock("open", (*flock.Flock).TryLockContext)
+	lock, err := f.lock("open", (*flock.Flock).TryLock)
 	if err != nil {
 		return err
 	}

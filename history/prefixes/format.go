@@ -37,6 +37,7 @@ var schema = fmt.Sprintf(`
 	);
 	CREATE INDEX entries_by_rank ON entries (rank);
 	CREATE TABLE owners (entry INTEGER, owner BLOB, PRIMARY KEY (entry, owner)) WITHOUT ROWID;
+	CREATE TABLE places (place INTEGER PRIMARY KEY, piece INTEGER NOT NULL);
 	CREATE TABLE pieces (piece INTEGER PRIMARY KEY, data BLOB NOT NULL);
 	COMMIT;
 	PRAGMA journal_mode = WAL;
@@ -45,8 +46,24 @@ var schema = fmt.Sprintf(`
 	PRAGMA user_version = %d;
 	COMMIT;`, pageBytes, applicationID, formatVersion)
 
-// firstPiece returns the row of a part's first piece. The others follow it.
-func firstPiece(entry int64, part int) int64 { return (entry*maxParts + int64(part)) * maxPieces }
+// firstPlace returns the place of a part's first piece. The others follow it. Pieces themselves are numbered as they
+// come: put in the middle of their tree, each would have the pages of its neighbours written again.
+func firstPlace(entry int64, part int) int64 { return (entry*maxParts + int64(part)) * maxPieces }
+
+// blobBytes is the size of a piece with its padding of zeros, which fills its last page and so takes no more of the file.
+// SQLite would leave the end of a reused page as it was. The figures are from its file format, "Cell Payload Overflow".
+func blobBytes(dataBytes int) int {
+	const (
+		header        = 5 // of a row of pieces that is large enough to overflow
+		mostInLeaf    = pageBytes - 35
+		leastInLeaf   = (pageBytes-12)*32/255 - 23
+		eachOtherPage = pageBytes - 4
+	)
+	if rest := (header + dataBytes - leastInLeaf) % eachOtherPage; leastInLeaf+rest > mostInLeaf {
+		return dataBytes + eachOtherPage - rest
+	}
+	return dataBytes
+}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 

@@ -11,7 +11,7 @@ import (
 )
 
 // A part's own pages bypass SQLite's cache, which needs to hold only the ways down the trees.
-const readerOptions = "PRAGMA query_only = ON; PRAGMA cache_size = 8"
+const readerOptions = "PRAGMA query_only = ON; PRAGMA cache_size = 7"
 
 var errMiss = errors.New("the cached state is missing or damaged")
 
@@ -59,11 +59,11 @@ func (s *Store) Read(id string, part int, into []byte) error {
 }
 
 func readPart(c *connection, id string, part int, into []byte) bool {
-	var row int64
+	var place int64
 	var written uint32
 	c.Each("SELECT entry, sums FROM entries WHERE id = ?", func(found raw.Row) {
 		if all := sums(found.Bytes(1)); part >= 0 && part < all.parts() {
-			row, written = firstPiece(found.Int(0), part), all.of(part)
+			place, written = firstPlace(found.Int(0), part), all.of(part)
 		}
 	}, raw.Blob(id))
 	if written == 0 {
@@ -71,11 +71,12 @@ func readPart(c *connection, id string, part int, into []byte) bool {
 	}
 	sum := newChecksum(id, part, len(into))
 	for piece := range slices.Chunk(into, pieceBytes) {
-		if !c.ReadBlob("pieces", "data", row, piece) {
+		row, found := c.Run("SELECT piece FROM places WHERE place = ?", raw.Int(place))
+		if !found || !c.ReadBlob("pieces", "data", row, piece) {
 			return false
 		}
 		sum = sum.add(piece) // while it is in the processor's cache
-		row++
+		place++
 	}
 	return sum.stored() == written
 }

@@ -18,10 +18,12 @@ const (
 	spareDiskBytes = 2 << 30
 )
 
+var statfs = unix.Statfs // replaced in tests
+
 // roomToGrow returns how much more of the disk the files may take. It is negative if the disk is fuller than that.
 func (f files) roomToGrow() (int64, error) {
 	var disk unix.Statfs_t
-	err := unix.Statfs(filepath.Dir(string(f)), &disk)
+	err := statfs(filepath.Dir(string(f)), &disk)
 	block := uint64(disk.Bsize)
 	return int64(disk.Bavail*block) - int64(min(disk.Blocks*block/10, spareDiskBytes)), err
 }
@@ -32,13 +34,13 @@ func (w *writer) usedBytes() int64 {
 }
 
 // capLimit is the size that the cap allows the database itself.
-func (w *writer) capLimit() int64 { return w.capInForce - w.logBytes() - otherBytes }
+func (w *writer) capLimit() int64 { return w.capInForce - w.logShare() - otherBytes }
 
 // limit is the size that the database may grow to. On a disk that is nearly full, it only reuses its own pages.
 func (w *writer) limit() int64 {
 	room, err := w.files.roomToGrow()
 	w.Fail(err)
-	return min(w.capLimit(), w.fileBytes()+max(room-w.logBytes(), 0))
+	return min(w.capLimit(), w.fileBytes()+max(room-w.logShare(), 0))
 }
 
 // evict deletes entries below a rank, lowest first, until no more than some bytes are in use. It reports whether they are.

@@ -3,6 +3,7 @@ package prefixes
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -141,4 +142,95 @@ func TestLowerRanksMakeRoom(t *testing.T) {
 	if got := size(t, s); got != 0 {
 		t.Errorf("%d bytes are left", got)
 	}
+}
+
+func TestOnlyWritingCreatesFiles(t *testing.T) {
+	home := t.TempDir()
+	s := open(t, home, 10*megabyte)
+	expectListed(t, s)
+	if rank, err := s.TopRank(); rank != 0 || err != nil || size(t, s) != 0 || s.Read(name(1), 0, nil) == nil {
+		t.Errorf("an empty store has something: %d, %v", rank, err)
+	}
+	must(t, errors.Join(s.Touch("a", map[string]int64{name(1): 1}), s.Drop(name(1)), s.Forget("a"), s.Rest(), s.SetCap(megabyte), s.Clear()))
+	s.Close()
+	if made, _ := os.ReadDir(home); len(made) > 0 {
+		t.Errorf("made %v", made)
+	}
+	if _, err := s.Write(name(1), 0, 1, 1, "", nil); !errors.Is(err, errClosed) {
+		t.Errorf("after closing: %v", err)
+	}
+}
+
+func TestAnEntryIsListedOnceItHasEveryPart(t *testing.T) {
+	s := open(t, t.TempDir(), 10*megabyte)
+	for _, part := range []int{2, 0, 2, 1} {
+		expectListed(t, s)
+		_, err := s.Write(name(1), part, 3, 1, "", content(name(1), part, 900_000))
+		must(t, err)
+	}
+	expectListed(t, s, 1)
+	put(t, s, name(1), 1, "", 10, 20, 30)
+	expectParts(t, s, name(1), 10, 20, 30)
+	put(t, s, name(1), 1, "", 2*pieceBytes)
+	expectParts(t, s, name(1), 2*pieceBytes)
+	for _, wrong := range [][2]int{{0, 0}, {0, pieceBytes}, {0, 2*pieceBytes - 1}, {0, 2*pieceBytes + 1}, {1, 20}, {-1, 20}} {
+		if s.Read(name(1), wrong[0], make([]byte, wrong[1])) == nil {
+			t.Errorf("read part %d as %d bytes", wrong[0], wrong[1])
+		}
+	}
+}
+
+func TestGroupsAreBytes(t *testing.T) {
+	s := open(t, t.TempDir(), 10*megabyte)
+	ids := []string{"\x00", "\x00\x00", "a\xfe\xff", "a\xff", "a\xff\xff", "b", strings.Repeat("\xff", maxIDBytes)}
+	for _, id := range ids {
+		put(t, s, id, 1, "", 1)
+	}
+	for _, group := range []string{"", "\x00", "a", "a\xfe", "a\xff", "c", "\xff\xff"} {
+		want := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !strings.HasPrefix(id, group) })
+		if got, err := s.List(group); err != nil || !slices.Equal(got, want) {
+			t.Errorf("group %q: %q, %v", group, got, err)
+		}
+	}
+}
+
+func TestInputPastTheLimitsIsRefused(t *testing.T) {
+	s := open(t, t.TempDir(), 10*megabyte)
+	long := strings.Repeat("x", 2<<10+1)
+	write := func(id string, part, parts int, owner string) error {
+		_, err := s.Write(id, part, parts, 1, owner, nil)
+		return err
+	}
+	for i, err := range []error{write(long, 0, 1, ""), write("a", 0, 1, long), write("a", 1, 1, ""), write("a", -1, 1, ""),
+		write("a", 0, maxParts+1, ""), s.Touch(long, nil), s.SetCap(-1)} {
+		if err == nil {
+			t.Errorf("case %d was taken", i)
+		}
+	}
+}
+
+func TestIncompleteEntriesAreEvictedAndForgotten(t *testing.T) {
+	s := open(t, t.TempDir(), 10*megabyte)
+	for number := range 20 {
+		if stored, err := s.Write(name(number), 0, 2, int64(number), "a", make([]byte, 2*megabyte)); !stored || err != nil {
+			t.Fatal(number, stored, err)
+		}
+	}
+	must(t, s.Forget("a"))
+	if got := size(t, s); got > megabyte {
+		t.Errorf("%d bytes are left", got)
+	}
+}
+
+func TestReadersDoNotWaitForAWriter(t *testing.T) {
+	home := t.TempDir()
+	s := open(t, home, 10*megabyte)
+	put(t, s, name(1), 1, "", megabyte)
+	must(t, s.change(storing, func(w *writer) {
+		w.Run("DELETE FROM entries")
+		for _, reader := range []*Store{s, open(t, home, 0)} {
+			expectListed(t, reader, 1)
+			expectParts(t, reader, name(1), megabyte)
+		}
+	}))
 }

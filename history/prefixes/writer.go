@@ -28,37 +28,27 @@ type writer struct {
 	unrested  bool  // whether there are writes that settle has not followed
 }
 
-// logBytes is the part of the cap that is set aside for the log.
-func (w *writer) logBytes() int64 { return min(max(w.capInForce/16, transactionBytes), 8<<20) }
+// logShare is the part of the cap that is set aside for the log.
+func (w *writer) logShare() int64 { return min(max(w.capInForce/16, transactionBytes), 8<<20) }
 
 // begin starts a transaction, with room for it in the log.
 func (w *writer) begin() {
-	if w.logSize() > min(w.logBytes()-transactionBytes, w.logBytes()/2) {
+	if w.LogSize() > min(w.logShare()-transactionBytes, w.logShare()/2) {
 		w.checkpoint()
 	}
 	w.Run("BEGIN IMMEDIATE")
 }
 
-func (w *writer) commit() {
-	w.Run("COMMIT")
-	w.begin()
-}
-
 // pace marks a point where the database is consistent, and commits there if the transaction has grown.
 func (w *writer) pace() {
 	if w.CachedBytes() > batchBytes {
-		w.commit()
+		w.Run("COMMIT")
+		w.begin()
 	}
 }
 
-func (w *writer) logSize() int64 {
-	bytes, err := sizeOf(w.files.log())
-	w.Fail(err)
-	return bytes
-}
-
 func (w *writer) checkpoint() {
-	w.unflushed += w.logSize()
+	w.unflushed += w.LogSize()
 	w.Checkpoint()
 	if w.unflushed >= flushBytes {
 		w.flush()

@@ -5,12 +5,12 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-// ReadBlob reads a blob from the file straight into data. It reports false if there is none of exactly that size.
+// ReadBlob reads the start of a blob from the file straight into data. It reports false if there is none so long.
 func (c *Conn) ReadBlob(table, column string, row int64, data []byte) bool {
 	return c.transfer(table, column, row, data, 0, sqlite3.Xsqlite3_blob_read)
 }
 
-// WriteBlob is like ReadBlob, and fills a blob that was inserted as a zeroblob.
+// WriteBlob is like ReadBlob, and writes to a blob that was inserted as a zeroblob.
 func (c *Conn) WriteBlob(table, column string, row int64, data []byte) bool {
 	return c.transfer(table, column, row, data, 1, sqlite3.Xsqlite3_blob_write)
 }
@@ -26,7 +26,7 @@ func (c *Conn) transfer(table, column string, row int64, data []byte, writable i
 		return false
 	}
 	blob := c.outAddress()
-	fits := int(sqlite3.Xsqlite3_blob_bytes(c.tls, blob)) == len(data)
+	fits := int(sqlite3.Xsqlite3_blob_bytes(c.tls, blob)) >= len(data)
 	if fits {
 		c.lend(data, writable == 0, func(address uintptr) { c.check(move(c.tls, blob, address, int32(len(data)), 0)) })
 	}

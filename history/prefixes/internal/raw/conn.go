@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
 	"modernc.org/libc"
 	_ "modernc.org/sqlite" // its init patches the library for some processors
 	sqlite3 "modernc.org/sqlite/lib"
@@ -198,7 +199,18 @@ func (c *Conn) CachedBytes() int {
 
 // WithFile lends work SQLite's own descriptor of the database. Closing a second one would drop the process's locks.
 func (c *Conn) WithFile(work func(descriptor int) error) {
-	if c.err == nil && c.check(sqlite3.Xsqlite3_file_control(c.tls, c.db, 0, sqlite3.SQLITE_FCNTL_FILE_POINTER, c.out)) {
+	c.withDescriptor(sqlite3.SQLITE_FCNTL_FILE_POINTER, work)
+}
+
+// LogSize returns the size of the log of a database that has been read.
+func (c *Conn) LogSize() int64 {
+	var log unix.Stat_t
+	c.withDescriptor(sqlite3.SQLITE_FCNTL_JOURNAL_POINTER, func(descriptor int) error { return unix.Fstat(descriptor, &log) })
+	return log.Size
+}
+
+func (c *Conn) withDescriptor(which int32, work func(descriptor int) error) {
+	if c.err == nil && c.check(sqlite3.Xsqlite3_file_control(c.tls, c.db, 0, which, c.out)) {
 		c.Fail(work(int32At(c.outAddress() + unsafe.Offsetof(sqlite3.TunixFile{}.Fh))))
 	}
 }
