@@ -44,6 +44,7 @@ func (b *Backend) Answer(ctx context.Context, replyID string, options AnswerOpti
 	if err != nil {
 		return nil, nil, err
 	}
+	b.revive(thread.Conversation.ID)
 	last := len(thread.Turns) - 1
 	a := &answer{Backend: b, options: options, conversation: thread.Conversation, earlier: thread.Turns[:last], turn: thread.Turns[last]}
 	a.conversation.Model = a.turn.Model
@@ -80,11 +81,7 @@ func (a *answer) run(ctx context.Context, observer Observer) (*Result, error) {
 		if err != nil {
 			return nil, err
 		}
-		result, err := a.generateWithin(ctx, loaded, loaded.BudgetTokens, observer)
-		// A long text takes room of its own, so the limit can prove lower than it was said to be.
-		if full, ok := errors.AsType[*FullError](err); ok && a.conversation.DropOldest && a.omitted < len(a.earlier)-1 {
-			result, err = a.generateWithin(ctx, loaded, min(full.Limit, full.Tokens), observer)
-		}
+		result, err := a.generateWith(ctx, loaded, observer)
 		if !errors.Is(err, errModelReplaced) {
 			return result, err
 		}
@@ -92,22 +89,47 @@ func (a *answer) run(ctx context.Context, observer Observer) (*Result, error) {
 	return nil, errModelReplaced
 }
 
-func (a *answer) generateWithin(ctx context.Context, model *Loaded, limit int, observer Observer) (result *Result, err error) {
+// generateWith leaves out as many old turns as it must and may.
+func (a *answer) generateWith(ctx context.Context, model *Loaded, observer Observer) (result *Result, err error) {
 	c, request := a.conversation, a.options.Request
 	request.Sampling, request.MaxTokens = request.Or(generate.Sampling(c.Sampling)), cmp.Or(request.MaxTokens, c.MaxTokens)
+	request.Conversation = c.ID
 	// The stored choice may have been made for another model.
 	if stored := generate.Thinking(c.Thinking); slices.Contains(model.Thinking, stored) {
 		request.Thinking = cmp.Or(request.Thinking, stored)
 	}
-	if c.DropOldest {
-		if a.omitted, err = a.turnsToOmit(ctx, c, a.earlier, request, limit); err != nil {
+	if model.Window > 0 {
+		a.omitted = turnsPastWindow(a.earlier, model.Window)
+	} else if c.DropOldest {
+		if a.omitted, err = a.turnsToOmit(ctx, c, a.earlier, request, model.BudgetTokens); err != nil {
 			return nil, err
 		}
 	}
-	request.Messages = messagesOf(c.System, a.earlier[a.omitted:])
+	// A long text takes room of its own, so the limit can prove lower than it was said to be.
+	for {
+		result, err = a.generateFrom(ctx, model, request, observer)
+		full, ok := errors.AsType[*FullError](err)
+		if !ok || model.Window == 0 && !c.DropOldest {
+			return result, err
+		}
+		var more int
+		if model.Window > 0 {
+			more = newestTurns(a.earlier, min(textBytes(a.earlier[a.omitted:])/2, keptBytes(model.Window)))
+		} else if more, err = a.turnsToOmit(ctx, c, a.earlier, request, min(full.Limit, full.Tokens)); err != nil {
+			return nil, err
+		}
+		if more <= a.omitted {
+			return nil, full
+		}
+		a.omitted = more
+	}
+}
+
+func (a *answer) generateFrom(ctx context.Context, model *Loaded, request Request, observer Observer) (*Result, error) {
+	request.Messages = messagesOf(a.conversation.System, a.earlier[a.omitted:])
 	if request.TextBytes() > generate.MaxTextBytes {
 		const bytesPerToken = 4
-		return nil, &FullError{Tokens: request.TextBytes() / bytesPerToken, Limit: limit, Message: fmt.Sprintf(
+		return nil, &FullError{Tokens: request.TextBytes() / bytesPerToken, Limit: model.BudgetTokens, Message: fmt.Sprintf(
 			"the conversation has more than the %d MiB of text that a prompt may have: start a new one", generate.MaxTextBytes>>20)}
 	}
 	return a.generate(ctx, model.Name, request, observer)

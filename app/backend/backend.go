@@ -5,7 +5,7 @@
 // package itself links no model code.
 //
 // A [Backend] may be used from many goroutines. Loading, generating and unloading take turns; everything else,
-// importing included, goes on beside them.
+// importing and the guard included, goes on beside them. Its locks are taken in the order turn, guarding, statusLock.
 package backend
 
 import (
@@ -16,9 +16,11 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"sluice/app/backend/internal/wire"
 	"sluice/engine/generate"
+	"sluice/engine/guard"
 )
 
 // The engine's descriptions of a reply are the backend's too.
@@ -37,6 +39,8 @@ type (
 	FullError = generate.FullError
 	// Loaded describes the model that is in memory.
 	Loaded = wire.Loaded
+	// Reading is the machine's memory, and Sluice's part of it.
+	Reading = guard.Reading
 )
 
 // Config says where a backend's things are. The zero value is right for the window.
@@ -46,6 +50,18 @@ type Config struct {
 
 	// InBudget puts this process under the budget together with its worker. A window's web view is kept apart.
 	InBudget bool
+	// FlagsOnly leaves the stored budget, guard and KV window aside, so that only [LoadOptions] choose them.
+	FlagsOnly bool
+
+	// Changed is called soon after the status, the guard's log or the notices change, and Logged with each entry of that
+	// log. Either may be nil. They run on a goroutine of the backend's, and may call anything but Close.
+	Changed func()
+	Logged  func(LogEntry)
+
+	// Probe measures the machine and these processes; by default it is [guard.Read].
+	Probe func(pids ...int) (Reading, error)
+
+	clock <-chan time.Time // the guard's seconds, if a test stands in
 }
 
 // Backend holds at most one model.
@@ -58,21 +74,33 @@ type Backend struct {
 	closing context.Context // ends with Close, and cancels everything with it
 	close   context.CancelFunc
 
+	background sync.WaitGroup // the guard and the announcer
+	changes    chan struct{}  // holds a value while there is something to announce
+
 	turn  chan struct{} // holds a value while someone uses the fields below
 	model *process
-	asked loadRequest // what model was loaded with
+	asked loadRequest // what model was loaded with, or the resting one
+
+	guarding sync.Mutex // guards the fields below, and keeps the orders in order
+	followed followed
+	ward     *ward // nil without a model
 
 	statusLock sync.Mutex // guards the fields below
 	status     Status
 	notices    []string
 	workerID   int // of the model's process, from the start of its loading; else 0
-	division   wire.Division
+	standing   wire.Standing
+	uses       int // counts the turns that were taken
+	story      story
+	samples    []Sample
 }
 
 // Status is what the backend is doing.
 type Status struct {
-	Activity string  `json:"activity"` // "idle", "loading" or "generating"
-	Loaded   *Loaded `json:"loaded"`
+	Activity string      `json:"activity"` // "idle", "loading" or "generating"
+	Loaded   *Loaded     `json:"loaded"`
+	Resting  string      `json:"resting"` // the model that was unloaded unasked, and that the next request loads again
+	Guard    GuardStatus `json:"guard"`
 }
 
 // Open starts a backend with no model loaded.
@@ -100,8 +128,18 @@ func Open(config Config) (*Backend, error) {
 		}
 		config.Worker = filepath.Join(filepath.Dir(self), "sluice")
 	}
-	b := &Backend{config: config, turn: make(chan struct{}, 1), status: Status{Activity: "idle"}}
+	if config.Probe == nil {
+		config.Probe = guard.Read
+	}
+	if config.clock == nil {
+		config.clock = time.Tick(time.Second)
+	}
+	b := &Backend{config: config, turn: make(chan struct{}, 1), changes: make(chan struct{}, 1)}
+	b.status = Status{Activity: "idle", Guard: b.story.status(&b.standing)}
+	b.followed = followed{deleted: map[string]bool{}, now: time.Now()}
 	b.closing, b.close = context.WithCancel(context.Background())
+	b.background.Go(b.keepGuard)
+	b.background.Go(b.keepAnnouncing)
 	return b, nil
 }
 
@@ -124,16 +162,19 @@ func (b *Backend) notify(sentence string) {
 	defer b.statusLock.Unlock()
 	if !slices.Contains(b.notices, sentence) {
 		b.notices = append(b.notices, sentence)
+		b.announce()
 	}
 }
 
-// Close cancels whatever is running and unloads the model.
+// Close cancels whatever is running, finishes saving prefixes, and unloads the model.
 func (b *Backend) Close() {
 	b.close()
 	b.closeHistory()
 	b.turn <- struct{}{}
 	b.unload()
 	<-b.turn
+	b.background.Wait()
+	b.passOnLog()
 }
 
 // Status answers at once, whatever else is going on.
@@ -146,7 +187,31 @@ func (b *Backend) Status() Status {
 func (b *Backend) changeStatus(change func(*Status)) {
 	b.statusLock.Lock()
 	defer b.statusLock.Unlock()
+	before, entries := b.status, b.story.entries
 	change(&b.status)
+	if b.status.Guard = b.story.status(&b.standing); b.status != before || b.story.entries != entries {
+		b.announce()
+	}
+}
+
+func (b *Backend) announce() {
+	select {
+	case b.changes <- struct{}{}:
+	default:
+	}
+}
+
+func (b *Backend) keepAnnouncing() {
+	for {
+		select {
+		case <-b.closing.Done():
+			return
+		case <-b.changes:
+		}
+		if b.passOnLog(); b.config.Changed != nil {
+			b.config.Changed()
+		}
+	}
 }
 
 // untilClosed returns a context that Close cancels too.
@@ -173,6 +238,6 @@ func (b *Backend) inTurn(ctx context.Context, activity string, work func(context
 		return err
 	}
 	b.changeStatus(func(s *Status) { s.Activity = activity })
-	defer b.changeStatus(func(s *Status) { s.Activity = "idle" })
+	defer b.changeStatus(func(s *Status) { s.Activity, b.uses = "idle", b.uses+1 })
 	return work(ctx)
 }

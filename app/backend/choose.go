@@ -115,6 +115,6 @@ func (b *Backend) buildKey(machine wire.Machine) (string, error) {
 	if err := unix.Uname(&system); err != nil {
 		return "", err
 	}
-	return fmt.Sprintln(executable.Size(), executable.ModTime().UnixNano(), machine.MLXVersion, machine.MLXDevice,
+	return fmt.Sprintf("%d %d %s %s %s %s", executable.Size(), executable.ModTime().UnixNano(), machine.MLXVersion, machine.MLXDevice,
 		machine.MLXBinding, unix.ByteSliceToString(system.Release[:])), nil
 }

@@ -92,9 +92,14 @@ func checkConversation(c Conversation) error {
 	return cmp.Or(request.Validate(), checkEncoding(&request), checkEncoding(&Request{Prompt: c.Title}))
 }
 
-// DeleteConversation hides a conversation, and erases it after [history.UndoTime].
+// DeleteConversation hides a conversation, and erases it after [history.UndoTime]. The cached prefixes that only it used
+// go at once.
 func (b *Backend) DeleteConversation(ctx context.Context, id string) error {
-	return b.history().Delete(ctx, id)
+	err := b.history().Delete(ctx, id)
+	if err == nil {
+		b.forgetPrefixes(id)
+	}
+	return err
 }
 
 // RestoreConversation undoes DeleteConversation.

@@ -74,7 +74,7 @@ func (b *Backend) Suggestions() []Candidate {
 func (b *Backend) Discover(ctx context.Context) ([]Candidate, error) {
 	ctx, cancel := b.untilClosed(ctx)
 	defer cancel()
-	p, err := b.startWorker()
+	p, err := b.startWorker(nil)
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,9 @@ type Diagnosis struct {
 
 	Memory        *guard.Memory `json:"memory"`
 	DefaultBudget *int64        `json:"default_budget_bytes"`
+	Arithmetic    []Line        `json:"arithmetic"`
+	PrefixBytes   *int64        `json:"prefix_cache_bytes"`
+	PrefixCap     int64         `json:"prefix_cache_cap_bytes"` // 0 if it is off
 
 	Home          string   `json:"-"` // a report may be posted, so it names no path
 	Folders       []Folder `json:"-"`
@@ -41,8 +44,14 @@ func (b *Backend) Diagnose(ctx context.Context, progress func(Progress)) (*Diagn
 	if err := b.diagnoseMLX(ctx, d, progress); err != nil {
 		return nil, err
 	}
-	if memory, err := guard.ReadMemory(); err == nil {
-		d.Memory, d.DefaultBudget = &memory, new(memory.DefaultBudget())
+	d.Arithmetic, d.PrefixCap = b.Arithmetic(), b.Settings().PrefixCap()
+	if bytes, err := b.PrefixBytes(); err == nil {
+		d.PrefixBytes = &bytes
+	} else {
+		d.Problems = append(d.Problems, err.Error())
+	}
+	if r, err := b.config.Probe(); err == nil {
+		d.Memory, d.DefaultBudget = &r.Memory, new(guard.Preset(guard.Balanced, r.Memory).Budget)
 	} else {
 		d.Problems = append(d.Problems, fmt.Sprintf("Memory cannot be measured (%v): set a budget (--budget).", err))
 	}

@@ -16,7 +16,7 @@ import (
 
 func wantWhole(t *testing.T, g Gauge) Gauge {
 	t.Helper()
-	parts, sum := []int64{g.Dense, g.Experts, g.KV, g.Working, g.Window, g.Others, g.Free}, int64(0)
+	parts, sum := []int64{g.Dense, g.Experts, g.KV, g.States, g.Working, g.Window, g.Others, g.Free}, int64(0)
 	for _, part := range parts {
 		sum += part
 	}
@@ -27,13 +27,13 @@ func wantWhole(t *testing.T, g Gauge) Gauge {
 }
 
 func TestTheGaugeAddsUpWhateverIsMeasured(t *testing.T) {
-	got := divide(guard.Memory{Total: 1600, Available: 70, SwapUsed: 5}, wire.Division{Dense: 100, Experts: 400, KV: 50, Runtime: 30}, 610, 20)
-	if want := (Gauge{Total: 1600, Dense: 100, Experts: 400, KV: 50, Working: 60, Window: 20, Others: 900, Free: 70, Swap: 5, DefaultBudget: 510, Short: true}); got != want {
+	got := divide(guard.Memory{Total: 1600, Available: 70}, &wire.Standing{Dense: 100, Experts: 400, KV: 50, States: 10, Runtime: 30}, 610, 20)
+	if want := (Gauge{Total: 1600, Dense: 100, Experts: 400, KV: 50, States: 10, Working: 50, Window: 20, Others: 900, Free: 70, Short: true}); got != want {
 		t.Errorf("got %+v", got)
 	}
 	n := rand.New(rand.NewPCG(1, 2)).Int64N
 	for range 1000 {
-		wantWhole(t, divide(guard.Memory{Total: 1000, Available: n(1001)}, wire.Division{Dense: n(500), Experts: n(900), KV: n(200), Runtime: n(99)}, n(1200), n(99)))
+		wantWhole(t, divide(guard.Memory{Total: 1000, Available: n(1001)}, &wire.Standing{Dense: n(500), Experts: n(900), KV: n(200), States: n(200), Runtime: n(99)}, n(1200), n(99)))
 	}
 }
 
@@ -47,10 +47,11 @@ func TestTheGaugeFollowsLoadingAndAReply(t *testing.T) {
 		len(slices.Compact(dense)) < 3 || g.Dense != slices.Max(dense) {
 		t.Errorf("the gauge is %+v, after dense weights of %v", g, dense)
 	}
-	result := must(b.Generate(t.Context(), Request{Prompt: strings.Repeat("7", 200), MaxTokens: 400, IgnoreEOS: true},
-		Observer{Text: func(string) { kv = append(kv, gauge().KV) }}))
-	if kv = slices.Compact(kv); len(kv) != 3 || kv[2] != result.PeakKVBytes {
-		t.Errorf("over 600 tokens the KV was %v, and its peak %d", kv, result.PeakKVBytes)
+	for _, tokens := range []int{10, 400} {
+		result := must(b.Generate(t.Context(), Request{Prompt: strings.Repeat("7", 200), MaxTokens: tokens, IgnoreEOS: true}, Observer{}))
+		if kv = append(kv, gauge().KV); slices.Max(kv) != result.PeakKVBytes || len(slices.Compact(kv)) != len(kv) {
+			t.Errorf("the KV was %v, and its peak %d", kv, result.PeakKVBytes)
+		}
 	}
 	noError(t, b.Unload(t.Context()))
 	if g := gauge(); g.Dense+g.Experts+g.KV+g.Working+g.Budget != 0 {

@@ -8,64 +8,41 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"sluice/app/backend/internal/wire"
 	"sluice/engine/generate"
-	"sluice/experts"
 )
 
-const (
-	// maxDefaultThreads is past the point where memory bandwidth, not arithmetic, limits decoding.
-	maxDefaultThreads = 16
-	maxThreads        = 256
-)
-
-// LoadOptions say how to run a model. The zero value chooses everything.
-type LoadOptions struct {
-	Backend string `json:"backend,omitempty"` // "auto", "mlx" or "cpu"
-	Budget  int64  `json:"budget,omitempty"`  // bytes; by default from the memory that is available now
-	Slots   int    `json:"slots,omitempty"`   // for each layer; by default as many as the budget holds
-	Policy  string `json:"policy,omitempty"`  // "decay" or "lru"
-	Threads int    `json:"threads,omitempty"` // of the CPU backend
-}
-
-func (o LoadOptions) validate() error {
-	switch {
-	case o.Backend != "" && o.Backend != "auto" && o.Backend != "mlx" && o.Backend != "cpu":
-		return fmt.Errorf("there is no backend %q: choose auto, mlx or cpu", o.Backend)
-	case o.Budget < 0:
-		return fmt.Errorf("the budget is %d bytes: give a size such as 8GB", o.Budget)
-	case o.Slots < 0:
-		return fmt.Errorf("the slot count is %d: give at least 1", o.Slots)
-	case o.Threads < 0 || o.Threads > maxThreads:
-		return fmt.Errorf("the thread count is %d: give a number from 1 to %d", o.Threads, maxThreads)
-	}
-	_, err := experts.ParsePolicy(o.Policy)
-	return err
-}
+// savePatience is how long an unload waits for prefixes to be saved: some gigabytes, on a slow disk.
+const savePatience = time.Minute
 
 type loadRequest struct {
 	pack    packID
-	name    string // that it was asked for by
-	options LoadOptions
+	name    string      // that it was asked for by
+	options LoadOptions // only those that cannot change while it is loaded
 }
 
-// Load brings a model into memory. Any other is gone before it starts, so the two never add up. The progress may be nil.
+// Load brings a model into memory. Any other is gone before it starts, so the two never add up. A model that is there
+// already takes a new budget, guard or prefix cache as it is. The progress may be nil.
 func (b *Backend) Load(ctx context.Context, name string, options LoadOptions, progress func(Progress)) (loaded *Loaded, err error) {
-	if err := options.validate(); err != nil {
+	if err := options.Validate(); err != nil {
 		return nil, err
 	}
 	pack, err := b.identify(name) // a mistyped name should not cost the model that is loaded
 	if err != nil {
 		return nil, err
 	}
-	asked := loadRequest{pack, name, options}
 	err = b.inTurn(ctx, "loading", func(ctx context.Context) error {
-		if b.asked != asked || !b.modelAnswers() {
+		asked := loadRequest{pack, name, b.fixedOptions(options)}
+		if b.asked != asked {
+			b.unload()
+		}
+		b.steer(func(o *LoadOptions) { *o = options })
+		if !b.modelAnswers() || b.outgrown() {
 			b.unload()
 			if err := b.load(ctx, asked, progress); err != nil {
-				b.unload()
 				return err
 			}
 		}
@@ -76,14 +53,34 @@ func (b *Backend) Load(ctx context.Context, name string, options LoadOptions, pr
 }
 
 // modelAnswers reports whether there is a worker that lives and can read its pack.
-func (b *Backend) modelAnswers() (well bool) {
-	return b.model != nil && b.model.call(b.closing, wire.Command{Ping: true}, Observer{}, &well) == nil && well
+func (b *Backend) modelAnswers() bool {
+	var loaded *Loaded
+	if b.model == nil || b.model.call(b.closing, wire.Command{Ping: true}, Observer{}, &loaded) != nil || loaded == nil {
+		return false
+	}
+	b.describe(loaded)
+	return true
 }
 
-// watch lets the gauge follow the model's worker, and unloads the model if the worker ends by itself.
-func (b *Backend) watch(p *process) {
-	b.changeStatus(func(*Status) { b.workerID = p.command.Process.Pid })
-	p.divided = func(division wire.Division) { b.changeStatus(func(*Status) { b.division = division }) }
+// describe takes the worker's word on the model, with the notes of its loading and the budget that was last ordered.
+func (b *Backend) describe(loaded *Loaded) {
+	b.changeStatus(func(s *Status) {
+		if s.Loaded != nil {
+			loaded.Notes = s.Loaded.Notes
+		}
+		loaded.Budget, s.Loaded = b.story.allowed.Budget, loaded
+	})
+}
+
+// outgrown reports whether the budget has been lowered below the least that the model runs in.
+func (b *Backend) outgrown() bool {
+	b.statusLock.Lock()
+	defer b.statusLock.Unlock()
+	return b.status.Loaded != nil && b.standing.Least > b.story.allowed.Budget
+}
+
+// unloadWhenEnded unloads the model if its worker ends by itself.
+func (b *Backend) unloadWhenEnded(p *process) {
 	go func() {
 		<-p.ended
 		_ = b.inTurn(context.Background(), "idle", func(context.Context) error { // which fails only after Close
@@ -95,32 +92,43 @@ func (b *Backend) watch(p *process) {
 	}()
 }
 
+// load leaves nothing behind if it fails.
 func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Progress)) error {
 	options := asked.options
 	mode, notes, err := b.chooseBackend(ctx, options.Backend, progress)
 	if err != nil {
 		return err
 	}
-	if b.model, err = b.startWorker(); err != nil {
+	build, err := b.buildKey(wire.Machine{})
+	if err != nil {
+		return fmt.Errorf("the model's process did not start (%w): keep the sluice command beside this program", err)
+	}
+	if b.model, err = b.startWorker(b.stands); err != nil {
 		return err
 	}
-	b.watch(b.model)
-	var loaded Loaded
-	err = b.model.call(ctx, wire.Command{Load: &wire.Load{
+	b.unloadWhenEnded(b.model)
+	request := wire.Load{
 		Library: asked.pack.library, Name: asked.pack.name, Title: asked.name, Lock: b.lockFile(),
 		Holder: fmt.Sprintf("%s (process %d) has %s loaded", filepath.Base(os.Args[0]), os.Getpid(), asked.name),
-		MLX:    mode, Budget: options.Budget, CountParent: b.config.InBudget,
+		MLX:    mode, CountParent: b.config.InBudget, Home: b.config.Home, Build: build, Sink: options.Sink, Window: options.Window,
 		Slots: options.Slots, Threads: cmp.Or(options.Threads, defaultThreads()), Policy: options.Policy,
-	}}, Observer{Progress: progress}, &loaded)
+	}
+	var loaded Loaded
+	if err = b.startGuarding(b.model, &request); err == nil {
+		err = b.model.call(ctx, wire.Command{Load: &request}, Observer{Progress: progress}, &loaded)
+	}
 	if err != nil {
+		b.dismiss()
 		return err
 	}
 	b.asked, loaded.Notes = asked, append([]string{}, notes...)
-	b.changeStatus(func(s *Status) { s.Loaded = &loaded })
+	b.changeStatus(func(s *Status) { s.Resting, b.story.restingShort = "", false })
+	b.describe(&loaded)
+	b.steer(nil)
 	return nil
 }
 
-// Unload gives back all of the model's memory, once any reply has ended.
+// Unload gives back all of the model's memory, once any reply has ended and its prefixes are saved.
 func (b *Backend) Unload(ctx context.Context) error {
 	return b.inTurn(ctx, "idle", func(context.Context) error {
 		b.unload()
@@ -129,16 +137,44 @@ func (b *Backend) Unload(ctx context.Context) error {
 }
 
 func (b *Backend) unload() {
-	if b.model != nil {
-		b.model.stop()
-		b.model = nil
+	b.dismiss()
+	b.changeStatus(func(s *Status) { s.Resting, b.story.restingShort = "", false })
+}
+
+// dismiss ends the model's worker, which saves its prefixes first.
+func (b *Backend) dismiss() {
+	if b.model == nil {
+		return
 	}
-	b.changeStatus(func(s *Status) { s.Loaded, b.workerID, b.division = nil, 0, wire.Division{} })
+	if !b.model.dead && b.Status().Loaded != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), savePatience)
+		defer cancel()
+		_, _ = b.save(ctx) // what is not saved is only read again
+	}
+	b.stopGuarding()
+	b.model.stop()
+	b.model = nil
+	b.changeStatus(func(s *Status) {
+		s.Loaded, b.workerID, b.standing = nil, 0, wire.Standing{}
+		b.story.endModel()
+	})
+}
+
+// wake loads the resting model again, if there is one.
+func (b *Backend) wake(ctx context.Context, progress func(Progress)) error {
+	if b.Status().Resting == "" {
+		return nil
+	}
+	pack, err := b.identify(b.asked.name)
+	if err != nil {
+		return err
+	}
+	return b.load(ctx, loadRequest{pack, b.asked.name, b.asked.options}, progress)
 }
 
 // Generate asks the loaded model for a reply, reusing what it shares with the last request. A cancel is no error: the
 // result has the reply so far. A prompt that does not fit gets a [*FullError]. If the worker dies, the
-// model is no longer loaded.
+// model is no longer loaded. A model that is resting is loaded again.
 func (b *Backend) Generate(ctx context.Context, request Request, observer Observer) (*Result, error) {
 	return b.generate(ctx, "", request, observer)
 }
@@ -150,18 +186,24 @@ func (b *Backend) generate(ctx context.Context, model string, request Request, o
 	}
 	var generated wire.Generated
 	err := b.inTurn(ctx, "generating", func(ctx context.Context) error {
-		switch {
-		case model != "" && (b.model == nil || b.asked.name != model):
+		if model != "" && b.asked.name != model {
+			return errModelReplaced
+		}
+		switch err := b.wake(ctx, observer.Progress); {
+		case err != nil:
+			return err
+		case b.model == nil && model != "":
 			return errModelReplaced
 		case b.model == nil:
 			return errors.New("no model is loaded: choose one first")
 		}
+		b.beforeReply()
+		defer b.afterReply(request.Conversation)
 		err := b.model.callWithText(ctx, wire.Command{Generate: &request}, &request, observer, &generated)
 		if b.model.dead {
 			b.unload()
 		} else if err == nil {
-			generated.Loaded.Notes = b.Status().Loaded.Notes
-			b.changeStatus(func(s *Status) { s.Loaded = generated.Loaded })
+			b.describe(generated.Loaded)
 		}
 		return err
 	})

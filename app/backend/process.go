@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -23,16 +24,17 @@ const (
 	keptOutputBytes = 2 << 10
 )
 
-// process is a running worker. One goroutine at a time may use it.
+// process is a running worker. One goroutine at a time may use it, and any may send it an order.
 type process struct {
-	command  *exec.Cmd
+	command *exec.Cmd
+	pipe    *os.File
+	output  head
+	dead    bool
+	ended   chan struct{} // closed once the process has gone; any goroutine may wait for it
+
+	sending  sync.Mutex
 	commands io.WriteCloser
-	pipe     *os.File
-	events   *json.Decoder
-	output   head
-	dead     bool
-	ended    chan struct{}       // closed once the process has gone; any goroutine may wait for it
-	divided  func(wire.Division) // may be nil
+	events   chan wire.Event // all but the standings; closed when there are no more
 }
 
 // head keeps the start of what is written to it.
@@ -43,13 +45,14 @@ func (h *head) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (b *Backend) startWorker() (*process, error) {
+// startWorker starts a worker. If it is to load a model, stands follows that, on a goroutine of its own.
+func (b *Backend) startWorker(stands func(*wire.Standing)) (*process, error) {
 	pipe, workerEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer workerEnd.Close()
-	p := &process{command: exec.Command(b.config.Worker, wire.Argument), pipe: pipe, events: json.NewDecoder(pipe)}
+	p := &process{command: exec.Command(b.config.Worker, wire.Argument), pipe: pipe, events: make(chan wire.Event)}
 	p.command.ExtraFiles = []*os.File{workerEnd}
 	p.command.Stdout, p.command.Stderr = &p.output, &p.output
 	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // Ctrl-C is for the parent to act on
@@ -66,13 +69,40 @@ func (b *Backend) startWorker() (*process, error) {
 		_ = p.command.Wait() // the state is in ProcessState
 		close(p.ended)
 	}()
+	go p.listen(stands)
 	return p, nil
+}
+
+func (p *process) listen(stands func(*wire.Standing)) {
+	defer close(p.events)
+	for events := json.NewDecoder(p.pipe); ; {
+		var event wire.Event
+		switch err := events.Decode(&event); {
+		case err != nil:
+			return
+		case event.Standing != nil:
+			stands(event.Standing)
+		default:
+			p.events <- event
+		}
+	}
+}
+
+func (p *process) send(command wire.Command) error {
+	p.sending.Lock()
+	defer p.sending.Unlock()
+	return wire.Send(p.commands, command)
+}
+
+// order does not wait for the worker to obey.
+func (p *process) order(order wire.Order) {
+	_ = p.send(wire.Command{Order: &order}) // a dead worker shows in its events
 }
 
 // call runs one command to its end, and decodes its answer into result. A cancel is passed on, and the worker says
 // what came of it.
 func (p *process) call(ctx context.Context, command wire.Command, observer Observer, result any) error {
-	if err := wire.Send(p.commands, command); err != nil {
+	if err := p.send(command); err != nil {
 		return p.died()
 	}
 	answered, watched := make(chan struct{}), make(chan struct{})
@@ -83,7 +113,7 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 		case <-answered:
 			return
 		case <-ctx.Done():
-			_ = wire.Send(p.commands, wire.Command{Cancel: true}) // a dead worker shows in its events
+			_ = p.send(wire.Command{Cancel: true}) // a dead worker shows in its events
 		}
 		select {
 		case <-answered:
@@ -93,9 +123,8 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 	}()
 
 	for {
-		var event wire.Event
-		switch err := p.events.Decode(&event); {
-		case err != nil:
+		switch event, alive := <-p.events; {
+		case !alive:
 			return cmp.Or(ctx.Err(), p.died())
 		case event.Full != nil:
 			return cmp.Or[error](ctx.Err(), event.Full)
@@ -111,8 +140,6 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 			observer.Reasoning(event.Reasoning)
 		case event.ToolCall != nil && observer.ToolCall != nil:
 			observer.ToolCall(*event.ToolCall)
-		case event.Division != nil && p.divided != nil:
-			p.divided(*event.Division)
 		}
 	}
 }
@@ -146,13 +173,15 @@ func (p *process) stop() {
 	defer overdue.Stop()
 	<-p.ended
 	p.pipe.Close()
+	for range p.events { // so that no standing comes after this
+	}
 }
 
 // callOnce runs a command in a worker of its own.
 func (b *Backend) callOnce(ctx context.Context, command wire.Command, progress func(Progress), result any) error {
 	ctx, cancel := b.untilClosed(ctx)
 	defer cancel()
-	p, err := b.startWorker()
+	p, err := b.startWorker(nil)
 	if err != nil {
 		return err
 	}

@@ -71,17 +71,73 @@ func (b *Backend) turnsToOmit(ctx context.Context, c Conversation, turns []Turn,
 	if fits(0, limit-room) {
 		return 0, err
 	}
+	if previous := lastCut(turns); previous > 0 && fits(previous, limit-room) {
+		return previous, err
+	}
 	var cuts []int // a prompt starts with a user's message
-	previous := 0
 	for i, turn := range turns {
 		if turn.Role == history.User {
 			cuts = append(cuts, i)
-		} else if f := turn.Figures; f != nil && turn.Status != history.Full && f.Omitted >= 0 && f.Omitted < i {
-			previous = f.Omitted
 		}
 	}
-	if previous > 0 && turns[previous].Role == history.User && fits(previous, limit-room) {
-		return previous, err
-	}
 	return cuts[sort.Search(len(cuts)-1, func(i int) bool { return fits(cuts[i], limit/2) })], err
+}
+
+// lastCut returns how many turns the last reply's prompt left out.
+func lastCut(turns []Turn) (omitted int) {
+	for i, turn := range turns {
+		if f := turn.Figures; turn.Role != history.User && f != nil && turn.Status != history.Full && f.Omitted >= 0 && f.Omitted < i {
+			omitted = f.Omitted
+		}
+	}
+	if turns[omitted].Role != history.User {
+		return 0
+	}
+	return omitted
+}
+
+// With bounded KV only the text of a conversation grows, which takes memory and time in every turn.
+const (
+	// windowBytesPerToken is twice what is typical, so that the text which is kept still fills the window.
+	windowBytesPerToken = 8
+	// The text grows to cutRatio times what a cut keeps, since the model reads that again, and at least to leastCutBytes.
+	cutRatio      = 4
+	leastCutBytes = 256 << 10
+	keptTurns     = 500
+)
+
+func keptBytes(window int) int { return min(window*windowBytesPerToken, generate.MaxTextBytes/2) }
+
+// turnsPastWindow returns how many of the first turns to leave out for a model with bounded KV.
+func turnsPastWindow(turns []Turn, window int) int {
+	previous := lastCut(turns)
+	most := min(max(cutRatio*keptBytes(window), leastCutBytes), generate.MaxTextBytes)
+	if len(turns)-previous <= cutRatio*keptTurns && textBytes(turns[previous:]) <= most {
+		return previous
+	}
+	return max(previous, newestTurns(turns, keptBytes(window)))
+}
+
+// newestTurns returns where the newest turns start that have at most this much text. The last question is among them.
+func newestTurns(turns []Turn, most int) (start int) {
+	start = len(turns) - 1
+	for i := start; i >= max(len(turns)-keptTurns, 0); i-- {
+		if most -= textBytes(turns[i : i+1]); most < 0 {
+			break
+		}
+		if turns[i].Role == history.User {
+			start = i
+		}
+	}
+	return start
+}
+
+func textBytes(turns []Turn) (total int) {
+	for _, turn := range turns {
+		total += len(turn.Content) + len(turn.Reasoning)
+		for _, a := range turn.Attachments {
+			total += len(a.Text)
+		}
+	}
+	return total
 }

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,10 +15,19 @@ import (
 	"github.com/google/renameio/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"sluice/engine/guard"
 )
 
-// settingsVersion is the version of settings.json that this build writes.
-const settingsVersion = 1
+const (
+	// settingsVersion is the version of settings.json that this build writes.
+	settingsVersion = 1
+
+	// customGuard stands in place of a preset, for the user's own figures.
+	customGuard    = "custom"
+	maxIdleMinutes = 7 * 24 * 60
+	maxSize        = 1 << 50 // keeps the guard's sums from overflowing
+)
 
 // Settings are the user's choices. Every Sluice process of a data folder shares them.
 type Settings struct {
@@ -28,6 +38,23 @@ type Settings struct {
 	Hotkey       string   `json:"hotkey"`        // "" for none
 	Appearance   string   `json:"appearance"`    // "system", "light" or "dark"
 	Expanded     bool     `json:"expanded"`      // a full window rather than a panel
+
+	Guard          string `json:"guard"`            // a preset, or "custom"
+	LeaveFree      int64  `json:"leave_free"`       // bytes, for a custom guard
+	SwapAllowed    int64  `json:"swap_allowed"`     // likewise
+	IdleMinutes    int    `json:"idle_minutes"`     // after which a model is unloaded; 0 for never
+	PrefixCache    int64  `json:"prefix_cache"`     // the most that cached prefixes take on disk, in bytes
+	PrefixCacheOff bool   `json:"prefix_cache_off"` // they are neither read from the disk nor written to it
+	Sink           int    `json:"sink"`             // tokens; only with a window
+	Window         int    `json:"window"`           // tokens of bounded KV, which is lossy; 0 for none
+}
+
+// PrefixCap returns the most that cached prefixes take on disk, or 0 if they are not kept there.
+func (s Settings) PrefixCap() int64 {
+	if s.PrefixCacheOff {
+		return 0
+	}
+	return s.PrefixCache
 }
 
 type storedSettings struct {
@@ -36,7 +63,10 @@ type storedSettings struct {
 }
 
 func defaultSettings() Settings {
-	return Settings{Folders: []string{}, Hotkey: "alt+space", Appearance: "system"}
+	return Settings{
+		Folders: []string{}, Hotkey: "alt+space", Appearance: "system",
+		Guard: guard.Balanced, IdleMinutes: 30, PrefixCache: DefaultPrefixCache, Sink: DefaultSink,
+	}
 }
 
 func (s *Settings) validate() error {
@@ -50,8 +80,14 @@ func (s *Settings) validate() error {
 		return fmt.Errorf("the budget is %d bytes: give a size, or 0 for automatic", s.Budget)
 	case !slices.Contains([]string{"system", "light", "dark"}, s.Appearance):
 		return fmt.Errorf("there is no appearance %q: choose system, light or dark", s.Appearance)
+	case s.Guard != customGuard && !slices.Contains(guard.Presets(), s.Guard):
+		return fmt.Errorf("there is no guard %q: choose shared, balanced, dedicated or custom", s.Guard)
+	case min(s.LeaveFree, s.SwapAllowed) < 0 || max(s.LeaveFree, s.SwapAllowed) > maxSize:
+		return fmt.Errorf("%d bytes are to be left free, and %d of swap allowed: give sizes from 0 to %s", s.LeaveFree, s.SwapAllowed, size(maxSize))
+	case s.IdleMinutes < 0 || s.IdleMinutes > maxIdleMinutes:
+		return fmt.Errorf("the idle time is %d minutes: give up to %d, or 0 for never", s.IdleMinutes, maxIdleMinutes)
 	}
-	return nil
+	return cmp.Or(checkPrefixCache(s.PrefixCache), checkBound(s.Sink, s.Window))
 }
 
 var errBadSettings = errors.New("damaged")
@@ -74,13 +110,14 @@ func (b *Backend) Settings() Settings {
 }
 
 // ChangeSettings saves a change to the latest settings, and returns them. After an error they are as they were.
-// The change runs under a lock, and must not call the backend.
+// The change runs under a lock, and must not call the backend. A loaded model follows it at once, but for its KV window.
 func (b *Backend) ChangeSettings(change func(*Settings)) (Settings, error) {
-	var settings Settings
+	var before, settings Settings
 	err := b.withDataLock(func() (err error) {
 		if settings, err = b.rescueSettings(); err != nil {
 			return err
 		}
+		before = settings
 		if change(&settings); settings.Folders == nil {
 			settings.Folders = []string{}
 		}
@@ -92,7 +129,20 @@ func (b *Backend) ChangeSettings(change func(*Settings)) (Settings, error) {
 	if err != nil {
 		return b.Settings(), fmt.Errorf("the settings were not saved: %w", err)
 	}
+	b.steer(nil)
+	if settings.PrefixCache < before.PrefixCache {
+		b.capPrefixes(settings.PrefixCache)
+	}
 	return settings, nil
+}
+
+// SetBudget stores a budget, or 0 for the automatic one. It acts at once, in place of any that [LoadOptions] gave.
+func (b *Backend) SetBudget(bytes int64) error {
+	_, err := b.ChangeSettings(func(s *Settings) { s.Budget = bytes })
+	if err == nil {
+		b.steer(func(o *LoadOptions) { o.Budget = 0 })
+	}
+	return err
 }
 
 // readSettings returns the defaults with any error.

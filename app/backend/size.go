@@ -11,6 +11,8 @@ import (
 	"sluice/engine/guard"
 )
 
+func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
+
 // ParseSize reads a size as people type it: 8GB, 8 GiB, 512m, or 25% of the machine's memory. Units without an "i" are
 // powers of 1000.
 func ParseSize(text string) (int64, error) {
@@ -29,9 +31,9 @@ func ParseSize(text string) (int64, error) {
 	if strings.Contains(text, ",") { // 1,5 GB and 1,500 MB cannot be told apart
 		return 0, fmt.Errorf("%q has a comma: write the size as 1.5GB or 1500MB", text)
 	}
-	size, err := humanize.ParseBytes(text)
-	if err != nil || size == 0 || size > math.MaxInt64 {
+	bytes, err := humanize.ParseBytes(text)
+	if err != nil || bytes == 0 || bytes > math.MaxInt64 {
 		return 0, fmt.Errorf("%q is not a size: give one such as 8GB, 8 GiB, 512m or 25%%", text)
 	}
-	return int64(size), nil
+	return int64(bytes), nil
 }

@@ -161,7 +161,7 @@ func (t *talk) typedTurn(ctx context.Context, message string) {
 
 // turn stores a message and prints its reply. One that gets no reply stays in the history, as a branch that ends there.
 func (t *talk) turn(ctx context.Context, message string) (*backend.Result, error) {
-	if t.backend.Status().Loaded == nil { // its process died, or made way for the message
+	if t.backend.Status().Loaded == nil { // it is resting, its process died, or it made way for the message
 		debug.FreeOSMemory()
 		if _, err := t.loadModel(ctx); err != nil {
 			return nil, err
@@ -179,10 +179,10 @@ func (t *talk) turn(ctx context.Context, message string) (*backend.Result, error
 	t.conversation, t.unanswered = thread.Conversation, thread.Turns[last-1].ID
 	reply, result, err := t.backend.Answer(ctx, thread.Turns[last].ID, backend.AnswerOptions{Load: t.load, Request: t.request},
 		backend.ReplyObserver{Text: out.text, Reasoning: out.reasoning, Progress: out.progress.show})
-	switch err = cmp.Or(err, out.finish(result)); {
+	switch err = cmp.Or(err, out.finish(ctx, result)); {
 	case err != nil:
 		return nil, err
-	case reply.Status == "full" && last > 1 && !t.conversation.DropOldest:
+	case reply.Status == "full" && last > 1 && !t.conversation.DropOldest && t.load.Window == 0:
 		return nil, fmt.Errorf("%s\nTo leave the oldest messages out instead, run with --continue --drop-oldest", reply.Error)
 	case reply.Content != "", reply.Status == "finished":
 		t.unanswered = ""

@@ -54,12 +54,9 @@ func writeReport(file string, diagnosis *backend.Diagnosis) error {
 }
 
 func printDiagnosis(d *backend.Diagnosis) error {
-	mlx, memory := "unavailable", "unavailable"
+	mlx := "unavailable"
 	if d.MLXProblem == "" {
 		mlx = fmt.Sprintf("%s on %s, through the %s mlx-c; self-check %s", d.MLXVersion, d.MLXDevice, d.MLXBinding, d.SelfCheck)
-	}
-	if m := d.Memory; m != nil {
-		memory = fmt.Sprintf("%s available of %s; %s of swap in use", size(m.Available), size(m.Total), size(m.SwapUsed))
 	}
 	rows := table()
 	fmt.Fprintf(rows, "system\t%s\n", d.System)
@@ -67,8 +64,10 @@ func printDiagnosis(d *backend.Diagnosis) error {
 	fmt.Fprintf(rows, "MLX\t%s\n", mlx)
 	fmt.Fprintf(rows, "default backend\t%s\n", d.Backend)
 	fmt.Fprintf(rows, "model types\t%s\n", cmp.Or(strings.Join(d.Architectures, ", "), "unavailable"))
-	fmt.Fprintf(rows, "memory\t%s\n", memory)
-	fmt.Fprintf(rows, "default budget\t%s (3/4 of what is available, and at most 2/3 of all)\n", measured(d.DefaultBudget))
+	for _, line := range d.Arithmetic {
+		fmt.Fprintf(rows, "%s\t%s\n", line.Name, line.Text)
+	}
+	fmt.Fprintf(rows, "cached prefixes\t%s\n", describePrefixes(d.PrefixBytes, d.PrefixCap))
 	fmt.Fprintf(rows, "data folder\t%s\n", d.Home)
 	fmt.Fprintf(rows, "free disk\t%s\n", measured(d.DiskFreeBytes))
 	for _, folder := range d.Folders[1:] {

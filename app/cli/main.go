@@ -34,7 +34,7 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(withUsageHint)
-	root.AddCommand(importCommand(), listCommand(), infoCommand(), checkCommand(), removeCommand(), foldersCommand(), doctorCommand(), runCommand(), historyCommand())
+	root.AddCommand(importCommand(), listCommand(), infoCommand(), checkCommand(), removeCommand(), foldersCommand(), doctorCommand(), runCommand(), historyCommand(), prefixesCommand())
 
 	switch err := root.Execute(); {
 	case errors.Is(err, context.Canceled):
@@ -67,12 +67,14 @@ func withBackend(work func(context.Context, *backend.Backend, []string) error) f
 		if err != nil {
 			return err
 		}
-		b, err := backend.Open(backend.Config{Worker: self, InBudget: true})
+		b, err := backend.Open(backend.Config{Worker: self, InBudget: true, FlagsOnly: true, Logged: printLogEntry})
 		if err != nil {
 			return err
 		}
-		defer b.Close()
-		defer func() { printNotes(b.Notices()...) }()
+		defer func() {
+			b.Close() // which saves prefixes, unless Ctrl-C ends the process
+			printNotes(b.Notices()...)
+		}()
 		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt)
 		defer stop()
 		context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once

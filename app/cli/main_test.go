@@ -158,7 +158,7 @@ func TestTheJSONHasItsKeys(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key := range strings.FieldsSeq(`text token_ids finish_reason backend prompt_tokens reused_prefix_tokens ttft_ms restore_ms
-		prompt_tps decode_tps cache_hit_rate stall_s ssd_bytes peak_memory_bytes peak_kv_bytes top_logprobs`) {
+		prompt_tps decode_tps cache_hit_rate stall_s ssd_bytes peak_memory_bytes peak_kv_bytes top_logprobs saved_prefix_bytes save_ms`) {
 		if result[key] == nil {
 			t.Errorf("there is no %s in %s", key, output)
 		}
@@ -196,6 +196,13 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 		{"auto, mlx or cpu", "Hi", "--backend", "gpu"},
 		{"decay or lru", "Hi", "--policy", "fifo"},
 		{"at least 1", "Hi", "--slots", "0"},
+		{"shared, balanced or dedicated", "Hi", "--guard", "greedy"},
+		{"or off", "Hi", "--prefix-cache", "none"},
+		{"at least 4 MB", "Hi", "--prefix-cache", "1kB"},
+		{"needs --window", "Hi", "--sink", "4"},
+		{"at least 16", "Hi", "--window", "0"},
+		{"from 16", "Hi", "--window", "-1"},
+		{"from 0 to 1024", "Hi", "--window", "64", "--sink", "-1"},
 		{"at least 1", "Hi", "--max-tokens", "-3"},
 		{"from 0 to 100", "Hi", "--temperature", "-1"},
 		{"from 0 to 1", "Hi", "--top-p", "NaN"},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 // printer prints a reply: as it streams, or afterwards as JSON.
 type printer struct {
+	backend    *backend.Backend
 	json       bool
 	progress   meter
 	toTerminal bool
@@ -25,7 +27,7 @@ type printer struct {
 // newPrinter also returns the reply's context, which ends if the reply cannot be written.
 func (r *run) newPrinter(ctx context.Context) (context.Context, *printer) {
 	ctx, stop := context.WithCancel(ctx)
-	return ctx, &printer{json: r.json, progress: meter{tokens: true}, toTerminal: isTerminal(os.Stdout), stop: stop}
+	return ctx, &printer{backend: r.backend, json: r.json, progress: meter{tokens: true}, toTerminal: isTerminal(os.Stdout), stop: stop}
 }
 
 func (p *printer) reasoning(delta string) {
@@ -61,7 +63,7 @@ func (p *printer) text(delta string) {
 }
 
 // finish ends the output, with a line of JSON for each tool call. The result is nil after a failure.
-func (p *printer) finish(result *backend.Result) error {
+func (p *printer) finish(ctx context.Context, result *backend.Result) error {
 	defer p.stop()
 	p.closeReasoning()
 	if p.progress.clear(); p.lineOpen {
@@ -73,11 +75,28 @@ func (p *printer) finish(result *backend.Result) error {
 			p.text(string(line) + "\n")
 		}
 		if printNotes(result.Notice); p.json {
-			p.err = printJSON(os.Stdout, result)
+			p.err = printJSON(os.Stdout, p.withSaving(ctx, result))
 		}
 	}
 	if p.err != nil {
 		return fmt.Errorf("the reply could not be written (%w): free some space, or send it elsewhere", p.err)
 	}
 	return nil
+}
+
+// report is what --json prints.
+type report struct {
+	*backend.Result
+	SavedBytes *int64   `json:"saved_prefix_bytes"`
+	SaveMillis *float64 `json:"save_ms"`
+}
+
+// withSaving waits for the reply's prefixes to be saved. If that is cut short, its figures are not measured.
+func (p *printer) withSaving(ctx context.Context, result *backend.Result) report {
+	saved, err := p.backend.SavePrefixes(ctx)
+	if err != nil {
+		return report{Result: result}
+	}
+	result.PeakMemoryBytes = cmp.Or(saved.PeakMemoryBytes, result.PeakMemoryBytes)
+	return report{result, &saved.Bytes, new(saved.Time.Seconds() * 1000)}
 }

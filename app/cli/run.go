@@ -19,13 +19,14 @@ type run struct {
 	backend *backend.Backend
 	name    string
 
-	load       backend.LoadOptions
-	request    backend.Request // without its text
-	budget     string
-	promptFile string
-	system     string
-	toolsFile  string
-	raw, json  bool
+	load        backend.LoadOptions
+	request     backend.Request // without its text
+	budget      string
+	prefixCache string
+	promptFile  string
+	system      string
+	toolsFile   string
+	raw, json   bool
 
 	resume, dropOldest bool
 	given              func(flag string) bool
@@ -69,7 +70,11 @@ func runCommand() *cobra.Command {
 	}
 
 	flags.StringVar(&r.load.Backend, "backend", "auto", "auto, mlx or cpu")
-	flags.StringVar(&r.budget, "budget", "", "the most memory to use, as a `SIZE` such as 8GB, 512MiB or 25% (default: from what is available)")
+	flags.StringVar(&r.budget, "budget", "", "the most memory to use, as a `SIZE` such as 8GB, 512MiB or 25% (default: the guard's share of the machine)")
+	flags.StringVar(&r.load.Guard, "guard", "", "how much to leave to other programs: a `PRESET`, shared, balanced or dedicated (default: balanced, or nothing with --budget)")
+	flags.StringVar(&r.prefixCache, "prefix-cache", "", "the most that cached prefixes take on disk, as a `SIZE`, or off (default: see sluice prefixes)")
+	flags.IntVar(&r.load.Window, "window", 0, "lossy: keep only this many latest tokens, and the sink, so that a chat never fills (default: off)")
+	flags.IntVar(&r.load.Sink, "sink", backend.DefaultSink, "lossy: with --window, also keep this many first tokens")
 	flags.IntVar(&r.load.Slots, "slots", 0, "expert slots for each layer (default: as many as the budget holds)")
 	flags.StringVar(&r.load.Policy, "policy", "decay", "which expert leaves its slot: decay or lru")
 	flags.IntVar(&r.load.Threads, "threads", 0, "threads of the CPU backend (default: the fast cores)")
@@ -79,10 +84,8 @@ func runCommand() *cobra.Command {
 		for _, set := range settings {
 			set()
 		}
-		if flags.Changed("budget") {
-			if r.load.Budget, err = backend.ParseSize(r.budget); err != nil {
-				return fmt.Errorf("--budget: %w", err)
-			}
+		if err := r.readMemoryFlags(); err != nil {
+			return err
 		}
 		for _, name := range []string{"max-tokens", "slots", "threads"} {
 			if value, _ := flags.GetInt(name); flags.Changed(name) && value < 1 {
@@ -115,6 +118,33 @@ func runCommand() *cobra.Command {
 		return r.answer(ctx, args[1:])
 	})
 	return command
+}
+
+func (r *run) readMemoryFlags() (err error) {
+	if r.given("budget") {
+		if r.load.Budget, err = backend.ParseSize(r.budget); err != nil {
+			return fmt.Errorf("--budget: %w", err)
+		}
+	}
+	if r.given("prefix-cache") {
+		if r.load.PrefixCache, err = parseCap(r.prefixCache); err != nil {
+			return fmt.Errorf("--prefix-cache: %w", err)
+		}
+	}
+	switch {
+	case r.given("guard") && r.load.Guard == "":
+		return errors.New("--guard is empty: choose shared, balanced or dedicated")
+	case r.given("window") && r.load.Window == 0:
+		return fmt.Errorf("--window is 0: give at least %d, or leave it out", backend.MinWindow)
+	case r.given("sink") && !r.given("window"):
+		return errors.New("--sink needs --window: give both, or neither")
+	case !r.given("window"):
+		r.load.Sink = 0
+	}
+	if err = r.load.Validate(); err == nil && r.load.Window > 0 {
+		printNotes(fmt.Sprintf("Bounded KV is lossy: the model sees only the first %d tokens and the latest %d.", r.load.Sink, r.load.Window))
+	}
+	return err
 }
 
 // optional defines a flag, and returns a function that points target at its value if the user gave one.
@@ -157,7 +187,7 @@ func (r *run) answer(ctx context.Context, pieces []string) error {
 	}
 	ctx, out := r.newPrinter(ctx)
 	result, err := r.backend.Generate(ctx, request, backend.Observer{Text: out.text, Reasoning: out.reasoning, Progress: out.progress.show})
-	if err = cmp.Or(err, out.finish(result)); err == nil && result.FinishReason == generate.FinishCancelled {
+	if err = cmp.Or(err, out.finish(ctx, result)); err == nil && result.FinishReason == generate.FinishCancelled {
 		return context.Canceled
 	}
 	return err

@@ -37,6 +37,15 @@ func printNotes(notes ...string) {
 	}
 }
 
+// printLogEntry may come in the middle of a reply's line, or while the terminal is raw for a message.
+func printLogEntry(entry backend.LogEntry) {
+	if isTerminal(os.Stderr) {
+		fmt.Fprintf(os.Stderr, "\r\n[%s]\r\n", printable(entry.Text))
+	} else {
+		printNotes(entry.Text)
+	}
+}
+
 func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
 
 // meter draws progress on standard error: a bar on a terminal, and otherwise a line for each tenth of a slow stage.
@@ -50,6 +59,10 @@ type meter struct {
 }
 
 func (m *meter) show(p backend.Progress) {
+	if p.Stage == "paused" { // of which the guard's log tells
+		m.clear()
+		return
+	}
 	if p.Stage != m.stage {
 		m.clear()
 		m.stage, m.began, m.tenths = p.Stage, time.Now(), 0

@@ -19,10 +19,10 @@ var mayImport = map[string][]string{
 	"app/cli":                        {"app/backend", "app/backend/worker", "engine/generate"},
 	"app/tray":                       {"app/tray/menu"},
 	"app/tray/menu":                  {},
-	"app/backend":                    {"engine/generate", "engine/guard", "experts", "history", "storage"}, // no model code
-	"app/backend/worker":             {"app/backend", "app/backend/internal/selfcheck", "engine", "engine/generate", "engine/guard", "engine/tensor", "experts", "metal", "storage"},
+	"app/backend":                    {"engine/generate", "engine/guard", "experts", "history", "history/prefixes", "storage"}, // no model code
+	"app/backend/worker":             {"app/backend", "app/backend/internal/selfcheck", "engine", "engine/generate", "engine/guard", "engine/tensor", "experts", "history/prefixes", "metal", "storage"},
 	"app/backend/internal/selfcheck": {"engine", "engine/tensor", "storage"},
-	"build":                          {"engine", "engine/generate", "storage"},
+	"build":                          {"app/backend", "engine", "engine/generate", "storage"},
 	"engine":                         {"engine/generate", "engine/tensor", "experts", "storage"},
 	"engine/generate":                {"storage"},
 	"engine/guard":                   {},
@@ -30,6 +30,7 @@ var mayImport = map[string][]string{
 	"experts":                        {"storage"},
 	"frontend":                       {},
 	"history":                        {},
+	"history/prefixes":               {},
 	"metal":                          {"engine/tensor"},
 	"storage":                        {},
 }

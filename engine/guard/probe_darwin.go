@@ -7,13 +7,14 @@ package guard
 
 // Bytes that are neither free, purgeable nor cached files, or -1. The count of revision 1 is asked for, because the
 // structure grows with each macOS and an older kernel refuses a newer count.
-static int64_t used_bytes(void) {
+static int64_t used_bytes(int64_t *compressor) {
 	vm_statistics64_data_t vm = {0};
 	mach_msg_type_number_t count = HOST_VM_INFO64_REV1_COUNT;
 	mach_port_t host = mach_host_self();
 	kern_return_t status = host_statistics64(host, HOST_VM_INFO64, (host_info64_t)&vm, &count);
 	mach_port_deallocate(mach_task_self(), host);
 	if (status != KERN_SUCCESS) return -1;
+	*compressor = (int64_t)vm.compressor_page_count * (int64_t)vm_kernel_page_size;
 	int64_t pages = (int64_t)vm.active_count + vm.inactive_count + vm.speculative_count + vm.wire_count +
 		vm.compressor_page_count - vm.purgeable_count - vm.external_page_count;
 	return pages * (int64_t)vm_kernel_page_size;
@@ -44,11 +45,31 @@ func ReadMemory() (Memory, error) {
 	if err != nil {
 		return Memory{}, fmt.Errorf("reading hw.memsize: %w", err)
 	}
-	used, swap := int64(C.used_bytes()), int64(C.swap_bytes())
-	if used < 0 || swap < 0 {
+	var compressor C.int64_t
+	used := int64(C.used_bytes(&compressor))
+	if used < 0 {
 		return Memory{}, errors.New("macOS gave no memory statistics")
 	}
-	return Memory{Total: int64(total), Available: max(int64(total)-used, 0), SwapUsed: swap}, nil
+	memory := Memory{Total: int64(total), Available: max(int64(total)-used, 0), Compressor: new(int64(compressor))}
+	memory.GPULimit = gpuLimit(memory.Total)
+	if swap := int64(C.swap_bytes()); swap >= 0 {
+		memory.Swap = &swap
+	}
+	if level, err := unix.SysctlUint32("kern.memorystatus_vm_pressure_level"); err == nil {
+		memory.Pressure = map[uint32]Pressure{1: Normal, 2: Warning, 4: Critical}[level]
+	}
+	return memory, nil
+}
+
+// gpuLimit is what root has set, or else the least that macOS is reported to recommend for a machine of this size.
+func gpuLimit(total int64) int64 {
+	if set, err := unix.SysctlUint32("iogpu.wired_limit_mb"); err == nil && set > 0 {
+		return int64(set) * mebibyte
+	}
+	if total <= 36*gibibyte {
+		return total / 3 * 2
+	}
+	return total / 4 * 3
 }
 
 // ReadFootprint measures a process's physical footprint, which unlike its resident size includes Metal's buffers.

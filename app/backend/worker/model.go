@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
+	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/gofrs/flock"
 
 	"sluice/app/backend/internal/wire"
@@ -25,6 +26,9 @@ const (
 	parentHeadroom = 6 << 20
 	// bytesPerStoredByte is what the history takes to store and index a text at worst, when no word comes twice.
 	bytesPerStoredByte = 100
+	// storeRoom is what the prefix store takes once it is used: SQLite's code, and a transaction's pages. It is allowed for
+	// even when the store is off, since it may be turned on at any time.
+	storeRoom = 8 << 20
 )
 
 // model is the one model of a worker, which lives until the process ends.
@@ -33,48 +37,65 @@ type model struct {
 	session *engine.Session
 	request *wire.Load
 	pack    *storage.Pack
-	budget  int64
 	lock    *flock.Flock
 
 	parentRoom int64 // what the baseline allows the parent
 
-	division wire.Division // as it was last sent
+	runtime int64 // the worker's part of the baseline
+
+	most         int64 // that budgetTokens was worked out at
+	budgetTokens int
+
+	saved    int64 // at the last save
+	saveTime time.Duration
 }
 
 func (w *worker) load(ctx context.Context, request *wire.Load) (m *model, err error) {
-	m = &model{request: request, budget: request.Budget}
+	m = &model{request: request}
 	if m.lock, err = wire.TakeLock(ctx, request.Lock, request.Holder); err != nil {
 		return nil, err
-	}
-	var memory guard.Memory
-	if request.Budget == 0 {
-		if memory, err = guard.ReadMemory(); err != nil {
-			return nil, fmt.Errorf("the available memory cannot be measured (%w): set a budget (--budget)", err)
-		}
-		m.budget = memory.DefaultBudget()
 	}
 	if m.pack, err = storage.NewLibrary(request.Library).Open(request.Name); err != nil {
 		return nil, err
 	}
 	m.Model, err = engine.Load(ctx, m.pack, engine.Options{
-		Backend: m.opener(), Budget: m.budget, Slots: request.Slots, Policy: experts.Policy(request.Policy),
+		Backend: m.opener(), Budget: request.Allowance.Budget, Slots: request.Slots, Policy: experts.Policy(request.Policy),
+		Control: &w.orders.control, Sink: request.Sink, Window: request.Window, Build: request.Build,
 		Footprint: m.baseline, Progress: w.report,
-		Divided: func(d engine.Division) {
-			if now := (wire.Division{Dense: d.Dense, Experts: d.Experts, KV: d.KV, Runtime: m.division.Runtime}); now != m.division {
-				m.division = now
-				w.send(wire.Event{Division: &now})
-			}
-		},
+		Changed: func(status engine.Status) { w.send(wire.Event{Standing: m.standing(status)}) },
 	})
-	if _, tooSmall := errors.AsType[*engine.BudgetError](err); tooSmall && request.Budget == 0 {
-		err = fmt.Errorf("%s of memory is available now, of which Sluice takes up to three quarters, and %w, "+
-			"or close other programs", humanize.IBytes(uint64(memory.Available)), err)
+	if refusal, tooSmall := errors.AsType[*engine.BudgetError](err); tooSmall && refusal.Budget < request.Allowance.Budget {
+		err = explainLimit(refusal, request)
 	}
 	if err != nil {
 		return nil, err
 	}
 	m.session = m.NewSession()
+	w.send(wire.Event{Standing: m.standing(m.Status())})
 	return m, nil
+}
+
+// explainLimit rewords a refusal that the guard's limit caused, unless the budget would have too.
+func explainLimit(refusal *engine.BudgetError, request *wire.Load) error {
+	limit := refusal.Budget
+	if refusal.Budget = request.Allowance.Budget; refusal.Least() > refusal.Budget {
+		return refusal
+	}
+	_, sum, _ := strings.Cut(refusal.Error(), refusal.Model+": ")
+	sum, _, _ = strings.Cut(sum, ". Raise")
+	return fmt.Errorf("%s needs %s, but the machine can spare %d MiB: %s", request.Title, sum, limit>>20, request.Scarcity)
+}
+
+func (m *model) standing(s engine.Status) *wire.Standing {
+	if m.Model != nil && s.Most != m.most {
+		m.most, m.budgetTokens = s.Most, m.BudgetTokens()
+	}
+	return &wire.Standing{
+		Paused: s.Phase == engine.Paused, Unloaded: s.Phase == engine.Unloaded, Most: s.Most, Least: s.Least,
+		Dense: s.Dense, Experts: s.Experts, KV: s.KV, States: s.States, Runtime: m.runtime, BudgetTokens: m.budgetTokens,
+		Slots: s.Slots, AllSlots: s.AllSlots, Resident: s.Resident, LayerExperts: s.LayerExperts,
+		Choices: s.Choices, Misses: s.Misses, Saved: s.Saved, SaveProblem: s.SaveProblem,
+	}
 }
 
 func (m *model) opener() tensor.Opener {
@@ -100,17 +121,17 @@ func (m *model) baseline() int64 {
 
 	debug.FreeOSMemory()
 	if own, err := guard.ReadFootprint(os.Getpid()); err == nil {
-		m.division.Runtime = own.Now
+		m.runtime = own.Now
 	}
 	footprint, err := m.footprint()
 	if err != nil {
 		return unmeasured
 	}
 	if m.request.CountParent {
-		m.parentRoom = footprint.Now - m.division.Runtime + parentHeadroom
-		return footprint.Now + parentHeadroom
+		m.parentRoom = footprint.Now - m.runtime + parentHeadroom
+		return footprint.Now + parentHeadroom + storeRoom
 	}
-	return footprint.Now
+	return footprint.Now + storeRoom
 }
 
 // expect makes room for a text, and for what the parent has grown by, as it does with a long conversation.
@@ -126,10 +147,23 @@ func (m *model) expect(ctx context.Context, text *wire.Expect) error {
 	return m.session.Expect(ctx, text.TextBytes, outside>>20<<20) // whole MiB, so that a little noise moves no slot
 }
 
+// ping describes the model as its latest orders leave it, or returns nil if it cannot read its pack.
+func (m *model) ping(ctx context.Context) (*wire.Loaded, error) {
+	if !m.pack.Reachable() {
+		return nil, nil
+	}
+	ended, end := context.WithCancel(ctx)
+	end()
+	err := m.Idle(ended)
+	return m.describe(), err
+}
+
+// describe leaves the budget to the parent, which knows it first.
 func (m *model) describe() *wire.Loaded {
+	m.budgetTokens = m.BudgetTokens()
 	loaded := &wire.Loaded{
-		Name: m.request.Title, Backend: m.Backend(), Budget: m.budget,
-		ContextTokens: m.ContextTokens(), BudgetTokens: m.BudgetTokens(), Thinking: m.ThinkingChoices(),
+		Name: m.request.Title, Backend: m.Backend(), Sink: m.request.Sink, Window: m.request.Window, Lossy: m.request.Window > 0,
+		ContextTokens: m.ContextTokens(), BudgetTokens: m.budgetTokens, Thinking: m.ThinkingChoices(),
 	}
 	if slots, all := m.Slots(); all > 0 {
 		loaded.ResidentShare = new(float64(slots) / float64(all))
@@ -142,8 +176,24 @@ func (m *model) generate(ctx context.Context, request *generate.Request, observe
 	if err != nil {
 		return nil, err
 	}
-	if footprint, err := m.footprint(); err == nil {
-		result.PeakMemoryBytes = &footprint.Peak
-	}
+	result.PeakMemoryBytes = m.peak()
 	return &wire.Generated{Result: result, Loaded: m.describe()}, nil
+}
+
+func (m *model) peak() *int64 {
+	footprint, err := m.footprint()
+	if err != nil {
+		return nil
+	}
+	return &footprint.Peak
+}
+
+func (m *model) save(ctx context.Context) (*wire.Saved, error) {
+	if err := m.Save(ctx); err != nil {
+		return nil, err
+	}
+	status := m.Status()
+	saved := &wire.Saved{Bytes: status.Saved - m.saved, Time: status.SaveTime - m.saveTime, PeakMemoryBytes: m.peak()}
+	m.saved, m.saveTime = status.Saved, status.SaveTime
+	return saved, nil
 }

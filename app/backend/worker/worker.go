@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -43,7 +44,11 @@ func RunIfAsked() {
 	syscall.CloseOnExec(wire.EventDescriptor) // MLX may start a compiler
 
 	w := &worker{events: json.NewEncoder(os.NewFile(wire.EventDescriptor, "events"))}
-	for job := range readJobs() {
+	for jobs := w.readJobs(); ; {
+		job, more := w.next(jobs)
+		if !more {
+			os.Exit(0) // which frees the model faster than closing it would
+		}
 		result, err := w.run(job.ctx, job.command)
 		var done []byte
 		if err == nil {
@@ -56,7 +61,6 @@ func RunIfAsked() {
 			w.send(wire.Event{Done: done})
 		}
 	}
-	os.Exit(0) // which frees the model faster than closing it would
 }
 
 type job struct {
@@ -64,14 +68,20 @@ type job struct {
 	command wire.Command
 }
 
-// readJobs delivers commands, and cancels the last one when told to or when the parent has gone.
-func readJobs() <-chan job {
-	jobs := make(chan job)
+// readJobs delivers commands, and cancels the last one when told to or when the parent has gone. It passes orders on at once.
+func (w *worker) readJobs() <-chan job {
+	jobs := make(chan job, 1)
 	go func() {
 		commands, cancel := bufio.NewReader(os.Stdin), func() {}
 		for {
 			command, err := wire.Receive(commands)
-			cancel()
+			if command.Order != nil {
+				w.orders.obey(command.Order)
+				continue
+			}
+			if cancel(); command.Load != nil {
+				w.orders.begin(command.Load)
+			}
 			if err != nil {
 				close(jobs)
 				time.Sleep(orphanGrace)
@@ -87,9 +97,29 @@ func readJobs() <-chan job {
 	return jobs
 }
 
+// next waits for a job. Meanwhile the model obeys orders and saves its prefixes.
+func (w *worker) next(jobs <-chan job) (next job, more bool) {
+	if w.model == nil {
+		next, more = <-jobs
+		return next, more
+	}
+	idle, arrived := context.WithCancel(context.Background())
+	go func() {
+		defer arrived()
+		next, more = <-jobs
+	}()
+	if err := w.model.Idle(idle); err != nil && idle.Err() == nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1) // for a model that cannot obey must not keep its memory
+	}
+	<-idle.Done()
+	return next, more
+}
+
 type worker struct {
 	sending sync.Mutex // import reports from several goroutines
 	events  *json.Encoder
+	orders  orders
 	model   *model
 }
 
@@ -128,7 +158,9 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 	case command.Thinking != nil:
 		return thinkingChoices(command.Thinking)
 	case command.Ping && w.model != nil:
-		return w.model.pack.Reachable(), nil
+		return w.model.ping(ctx)
+	case command.Save && w.model != nil:
+		return w.model.save(ctx)
 	case command.Measure != nil:
 		return measure(ctx, command.Measure)
 	case command.Discover:

@@ -2,12 +2,14 @@
 // a request's texts beside it.
 //
 // Commands go to the worker's standard input, and events come back on descriptor 3, where no native library prints.
-// Every command but Cancel is answered by any number of events that follow its work and then one Done or Error. The worker
-// exits when its input ends, so it never outlives its parent. Both ends are always of one build.
+// Every command but Cancel and Order is answered by any number of events that follow its work and then one Done or
+// Error. Those two may be sent at any time, and a Standing may come at any time. The worker exits when its input ends, so
+// it never outlives its parent. Both ends are always of one build.
 package wire
 
 import (
 	"encoding/json"
+	"time"
 
 	"sluice/engine/generate"
 )
@@ -21,6 +23,7 @@ const EventDescriptor = 3
 // Command has exactly one field set.
 type Command struct {
 	Cancel    bool              `json:",omitempty"` // the command in progress, if there is one
+	Order     *Order            `json:",omitempty"`
 	Probe     bool              `json:",omitempty"` // gives a Machine
 	SelfCheck *MLXMode          `json:",omitempty"`
 	Import    *Import           `json:",omitempty"` // gives a storage.ImportResult
@@ -29,7 +32,8 @@ type Command struct {
 	Generate  *generate.Request `json:",omitempty"` // gives a Generated
 	Count     *Count            `json:",omitempty"` // gives a number of tokens
 	Thinking  *Pack             `json:",omitempty"` // gives its thinking choices
-	Ping      bool              `json:",omitempty"` // gives whether the loaded model can still read its pack
+	Ping      bool              `json:",omitempty"` // gives a Loaded, or nil if the model can no longer read its pack
+	Save      bool              `json:",omitempty"` // finishes saving prefixes, and gives a Saved
 	Measure   *Measure          `json:",omitempty"` // gives a Preview
 	Discover  bool              `json:",omitempty"` // gives a list of storage.Found
 }
@@ -40,7 +44,7 @@ type Event struct {
 	Reasoning string              `json:",omitempty"`
 	ToolCall  *generate.ToolCall  `json:",omitempty"`
 	Progress  *generate.Progress  `json:",omitempty"`
-	Division  *Division           `json:",omitempty"`
+	Standing  *Standing           `json:",omitempty"`
 	Done      json.RawMessage     `json:",omitempty"`
 	Error     string              `json:",omitempty"`
 	Full      *generate.FullError `json:",omitempty"` // beside Error, if that is what it is
@@ -76,8 +80,13 @@ type Load struct {
 	Lock          string   // the file whose holder may have a model in memory
 	Holder        string   // how to describe this one to others
 	MLX           *MLXMode // nil for the CPU backend
-	Budget        int64    // 0 for the default
-	CountParent   bool     // whether the parent process is under the budget
+	Allowance     Allowance
+	Scarcity      string // why the limit is below the budget, and the remedy, for a refusal
+	Home          string // the data folder
+	Build         string // changes with whatever could change a state's bits
+	PrefixCap     int64  // 0 for no store
+	Sink, Window  int
+	CountParent   bool // whether the parent process is under the budget
 	Slots         int
 	Threads       int
 	Policy        string
@@ -118,10 +127,51 @@ type Preview struct {
 	Notes []string `json:"notes"` // sentences for the user
 }
 
-// Division is what a worker's model holds, in bytes.
-type Division struct {
+// Allowance is an engine.Allowance.
+type Allowance struct {
+	Budget, Limit int64
+	Unload        bool
+}
+
+// Order is obeyed at once, whatever the worker is doing. It has exactly one field set.
+type Order struct {
+	Allow     *Allowance `json:",omitempty"`
+	PrefixCap *int64     `json:",omitempty"` // 0 for no store
+	Forget    string     `json:",omitempty"` // a conversation's states
+	ForgetAll bool       `json:",omitempty"` // those in memory
+}
+
+// Standing is an engine.Status, and a little more. The sizes are bytes.
+type Standing struct {
+	Paused, Unloaded   bool // at most one
+	Most, Least        int64
 	Dense, Experts, KV int64
+	States             int64
 	Runtime            int64 // the worker's footprint before any weight was loaded
+	BudgetTokens       int   // 0 while it loads
+
+	Slots, AllSlots int
+	Resident        [][]byte
+	LayerExperts    []int
+	Choices, Misses int64
+
+	Saved       int64
+	SaveProblem string
+}
+
+// ResidentShare returns the share of the experts that have a slot, or nil for a dense model.
+func (s *Standing) ResidentShare() *float64 {
+	if s.AllSlots == 0 {
+		return nil
+	}
+	return new(float64(s.Slots) / float64(s.AllSlots))
+}
+
+// Saved is what saving prefixes has taken since the last Save.
+type Saved struct {
+	Bytes           int64
+	Time            time.Duration
+	PeakMemoryBytes *int64 // of Sluice's processes since they started; nil if it cannot be measured
 }
 
 // Expect asks the loaded model to make room for a text, before any process takes memory for it.
@@ -148,6 +198,10 @@ type Loaded struct {
 	BudgetTokens  int      `json:"budget_tokens"`  // the longest context that the budget holds, at most ContextTokens
 	ResidentShare *float64 `json:"resident_share"` // of the experts; nil for a dense model
 	Notes         []string `json:"notes"`          // sentences for the user
+
+	Sink   int  `json:"sink"`
+	Window int  `json:"window"` // 0 unless the KV is bounded
+	Lossy  bool `json:"lossy"`  // the model forgets what is between the sink and the window
 
 	Thinking []generate.Thinking `json:"thinking"` // the choices that it allows beside its default
 }
