@@ -115,7 +115,9 @@ func TestTooSmallABudgetIsRefusedBeforeAnythingIsAllocated(t *testing.T) {
 func TestALongerPromptTakesItsRoomFromTheSlots(t *testing.T) {
 	pack, books := importPack(t, tiny("granitemoe"), ""), &ledger{}
 	budget := leastBudget(t, pack, Options{Backend: new(ledger).open, Slots: 8}, 512)
+	var forPrefixes int64
 	withSession(t, pack, Options{Backend: books.open, Budget: budget}, func(s *Session) {
+		forPrefixes = s.model.memory.workingBytes(need{context: 512})
 		for _, c := range []struct {
 			tokens   int
 			resident bool
@@ -126,8 +128,8 @@ func TestALongerPromptTakesItsRoomFromTheSlots(t *testing.T) {
 			}
 		}
 	})
-	if books.peak != budget {
-		t.Errorf("the peak was %d, with a budget of %d", books.peak, budget)
+	if books.peak+forPrefixes != budget {
+		t.Errorf("the peak was %d, and cached prefixes may take %d, of a budget of %d", books.peak, forPrefixes, budget)
 	}
 }
 
@@ -155,12 +157,14 @@ func TestWhatTheSlotsCannotMakeRoomForIsRefused(t *testing.T) {
 func TestSnapshotsStayWithinTheBudget(t *testing.T) {
 	pack, books := importPack(t, tiny("gemma4"), ""), &ledger{}
 	budget := leastBudget(t, pack, Options{Backend: new(ledger).open}, 1024)
+	var forPrefixes int64
 	withSession(t, pack, Options{Backend: books.open, Budget: budget}, func(s *Session) {
+		forPrefixes = s.model.memory.workingBytes(need{context: 1024})
 		for _, tokens := range []int{250, 520, 525, 1000, 990, 1020} {
 			logitsOf(t, s, randomTokens(1, tokens))
 		}
 	})
-	if books.peak != budget {
-		t.Errorf("the peak was %d, with a budget of %d", books.peak, budget)
+	if books.peak+forPrefixes != budget {
+		t.Errorf("the peak was %d, and cached prefixes may take %d, of a budget of %d", books.peak, forPrefixes, budget)
 	}
 }

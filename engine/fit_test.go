@@ -25,8 +25,8 @@ func TestAPreviewsFitIsWhatALoadDoes(t *testing.T) {
 			t.Errorf("the fit is %+v, and a load says %v", fit, err)
 		}
 		for _, share := range []float64{0.25, 0.5, 0.75, 1} {
-			var last Division
-			options.Budget, options.Divided = fit.Fixed+int64(share*float64(fit.Experts)), func(d Division) { last = d }
+			var last Status
+			options.Budget, options.Changed = fit.Fixed+int64(share*float64(fit.Experts)), func(now Status) { last = now }
 			withSession(t, pack, options, func(s *Session) {
 				if slots, all := s.model.Slots(); float64(slots) != share*float64(all) || last.Experts != options.Budget-fit.Fixed {
 					t.Errorf("a share of %v has %d slots of %d, and %+v", share, slots, all, last)

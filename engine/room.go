@@ -69,7 +69,7 @@ func (s *Session) reserve(tokens int) error {
 func (m *Model) divide(ctx context.Context, n need, reserve func() error) error {
 	defer m.report()
 	squeezed := m.memory.most < m.status.Most
-	m.need, m.divided, m.status.Most = n, Allowance{}, m.memory.most
+	m.need, m.divided, m.status.Most, m.status.Phase = n, Allowance{}, m.memory.most, Running
 	wanted := m.memory.slotsFor(n)
 	return m.control.untilShrunk(ctx, func(ctx context.Context) error {
 		m.shedSaved(ctx, m.memory.savedRoom(n, wanted), squeezed)
@@ -95,7 +95,7 @@ func (m *Model) divide(ctx context.Context, n need, reserve func() error) error 
 			return err
 		}
 		m.backend.ReleaseScratch()
-		m.divided, m.status.Phase = m.allowance, Running
+		m.divided = m.allowance
 		return nil
 	})
 }

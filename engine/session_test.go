@@ -72,10 +72,12 @@ func TestEditsGiveTheLogitsOfAFreshSession(t *testing.T) {
 					mustMention(t, err, "canceled")
 					cancel()
 				}
-				fresh := s.model.NewSession()
-				if !slices.Equal(logitsOf(t, s, tokens), logitsOf(t, fresh, tokens)) {
+				got, fresh := logitsOf(t, s, tokens), s.model.NewSession()
+				key := s.model.key
+				if s.model.key = digits(int(edit)); !slices.Equal(got, logitsOf(t, fresh, tokens)) {
 					t.Fatalf("edit %d: the logits differ", edit)
 				}
+				s.model.key = key
 				fresh.Close()
 			}
 		})
@@ -92,10 +94,7 @@ func TestAFollowUpTurnReadsOnlyWhatIsNew(t *testing.T) {
 				request.Messages = append(request.Messages,
 					generate.Message{Role: "assistant", Content: "Not as it was said."}, generate.Message{Role: "user", Content: "Go on."})
 				request.MaxTokens, backend.rows = 1, 0
-				second, least := answer(t, s, request), first.PromptTokens
-				if !s.model.decoder.Trims() {
-					least -= replyLead
-				}
+				second, least := answer(t, s, request), s.model.exact(first.PromptTokens-replyLead, first.PromptTokens)
 				if first.ReusedPrefixTokens != 0 || second.ReusedPrefixTokens < least {
 					t.Errorf("reused %d tokens of the first prompt's %d", second.ReusedPrefixTokens, first.PromptTokens)
 				}
@@ -114,11 +113,11 @@ func TestAPromptIsReusedThoughItsLastTokensChange(t *testing.T) {
 			withSession(t, pack, Options{Backend: backend, Slots: 3}, func(s *Session) {
 				request := generate.Request{Prompt: digits(300) + "<think>\n", MaxTokens: 80, IgnoreEOS: true, TopLogprobs: 3}
 				first, again := answer(t, s, request), answer(t, s, request)
-				if !s.model.decoder.Trims() && !reflect.DeepEqual(first.TopLogprobs, again.TopLogprobs) {
-					t.Error("the same prompt, resumed from its mark, got another reply")
+				if !reflect.DeepEqual(first.TopLogprobs, again.TopLogprobs) {
+					t.Error("the same prompt, resumed, got another reply")
 				}
 				request.Prompt, request.MaxTokens = digits(300)+"An answer.", 1
-				if next := answer(t, s, request); min(again.ReusedPrefixTokens, next.ReusedPrefixTokens) < 300-replyLead {
+				if next := answer(t, s, request); min(again.ReusedPrefixTokens, next.ReusedPrefixTokens) < s.model.exact(300-replyLead, 300) {
 					t.Errorf("reused %d tokens, and then %d", again.ReusedPrefixTokens, next.ReusedPrefixTokens)
 				}
 			})
