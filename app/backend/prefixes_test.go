@@ -51,14 +51,13 @@ func read(t *testing.T, b *Backend, model, subject string) *Result {
 	return must(b.Generate(t.Context(), document(subject), Observer{}))
 }
 
-func databaseFiles(home string) (files []string, bytes int64) {
-	files = must(filepath.Glob(filepath.Join(home, "prefixes.db*")))
-	for _, file := range files {
+func databaseBytes(home string) (bytes int64) {
+	for _, file := range must(filepath.Glob(filepath.Join(home, "prefixes.db*"))) {
 		if info, err := os.Stat(file); err == nil {
 			bytes += info.Size()
 		}
 	}
-	return files, bytes
+	return bytes
 }
 
 func TestPrefixesOutliveAnUnloadASwitchAndAClose(t *testing.T) {
@@ -89,7 +88,7 @@ func TestACapHoldsAcrossModelsAndRestarts(t *testing.T) {
 		for i := range 6 {
 			read(t, b, []string{"olmoe", "granitemoe"}[i/3], fmt.Sprint(round, i))
 			saved := must(b.SavePrefixes(t.Context()))
-			if _, bytes := databaseFiles(home); bytes > most || saved.Bytes == 0 || saved.Time == 0 {
+			if bytes := databaseBytes(home); bytes > most || saved.Bytes == 0 || saved.Time == 0 {
 				t.Fatalf("the files have %d bytes, after saving %+v", bytes, saved)
 			}
 			written += saved.Bytes
@@ -131,7 +130,9 @@ func TestDeletingAConversationForgetsWhatOnlyItUsed(t *testing.T) {
 	for route, remove := range map[string]func(id string) error{
 		"here":      func(id string) error { return b.DeleteConversation(t.Context(), id) },
 		"elsewhere": func(id string) error { return other.DeleteConversation(t.Context(), id) },
-		"unloaded":  func(id string) error { return errors.Join(b.Unload(t.Context()), b.DeleteConversation(t.Context(), id)) },
+		"unloaded": func(id string) error {
+			return errors.Join(b.Unload(t.Context()), b.DeleteConversation(t.Context(), id))
+		},
 	} {
 		t.Log(route)
 		first, want := chat(route, nil)
@@ -195,7 +196,7 @@ func TestAKillWhileSavingHarmsNoConversation(t *testing.T) {
 		want, _ := exchange(t, b, question, fewTokens, nil)
 		worker := b.model.command.Process
 		go func() { _, _ = b.SavePrefixes(t.Context()) }() // which the kill may cut short
-		waitFor(t, "a write", func() bool { _, bytes := databaseFiles(b.Home()); return bytes > int64(i)<<17 })
+		waitFor(t, "a write", func() bool { return databaseBytes(b.Home()) > int64(i)<<17 })
 		noError(t, worker.Kill())
 		got, _ := exchange(t, b, question, fewTokens, nil)
 		if kept := lastTurn(must(b.Thread(t.Context(), want.Conversation.ID))); kept.Content != lastTurn(want).Content || kept.Content != lastTurn(got).Content {
@@ -218,6 +219,25 @@ func TestAnEditResumesFromItsMessage(t *testing.T) {
 		if _, want := exchange(t, b, edit, fewTokens, nil); !slices.Equal(got.TokenIDs, want.TokenIDs) || got.ReusedPrefixTokens < first.PromptTokens-16 {
 			t.Errorf("%s reused %d tokens after a first turn of %d, and gave %v for %v", model, got.ReusedPrefixTokens, first.PromptTokens, got.TokenIDs, want.TokenIDs)
 		}
+	}
+}
+
+func TestAPromptThatWasCancelledGoesOnWhenSentAgain(t *testing.T) {
+	g := openGuarded(t, "olmoe")
+	must(g.Load(t.Context(), "tiny", onCPU, nil))
+	request := drawn(8)
+	request.Messages = []Message{{Role: "user", Content: strings.Repeat(prose("a"), 8)}}
+	ctx, cancel := context.WithCancel(t.Context())
+	first := must(g.Generate(ctx, request, Observer{Progress: func(p Progress) {
+		if p.Done > 1000 {
+			cancel()
+		}
+	}}))
+	got := must(g.Generate(t.Context(), request, Observer{}))
+	noError(t, g.ClearPrefixes())
+	want := must(g.Generate(t.Context(), request, Observer{}))
+	if wantRead(t, want); len(first.TokenIDs) > 0 || got.ReusedPrefixTokens < 1000 || !slices.Equal(got.TokenIDs, want.TokenIDs) {
+		t.Errorf("after %+v come %v with %d tokens reused, want %v", first, got.TokenIDs, got.ReusedPrefixTokens, want.TokenIDs)
 	}
 }
 

@@ -35,6 +35,7 @@ type story struct {
 	awaited *awaiting // that order, until it has had its effect
 
 	yieldedFrom  int64 // the limit before it gave way; 0 if it has not, or is back
+	stopped      bool  // the log has told of a pause or an unload, and not of its end
 	restingShort bool
 	unmeasured   bool
 }
@@ -107,9 +108,6 @@ func (s *story) order(allowed wire.Allowance, standing *wire.Standing, ruled boo
 // follow tells of a change in the loaded model.
 func (s *story) follow(before, now *wire.Standing) {
 	why, awaited := s.why, s.awaited
-	if awaited == nil {
-		why = "The conversation needs more than the machine can spare"
-	}
 	holds := "It may hold " + size(now.Most)
 	if share := now.ResidentShare(); share != nil {
 		holds += fmt.Sprintf(", with %.0f%% of its experts in memory", 100**share)
@@ -117,12 +115,15 @@ func (s *story) follow(before, now *wire.Standing) {
 	switch {
 	case now.Unloaded && !before.Unloaded:
 		s.tell("unloaded", "%s, so Sluice unloaded the model. It goes on where it was once there is room.", why)
-	case now.Paused && !before.Paused && !before.Unloaded:
+	case now.Paused && !s.stopped:
+		if awaited == nil {
+			why = "The conversation has grown"
+		}
 		s.tell("paused", "%s, so Sluice paused. It needs %s, and the machine can spare %d MiB.", why, size(now.Least), now.Most>>20)
-	case now.Paused || now.Unloaded:
+	case now.Paused || now.Unloaded || now.Slots == 0 && now.AllSlots > 0: // the last is on its way back
 		return
-	case before.Paused || before.Unloaded:
-		s.tell("resumed", "%s, so Sluice went on. %s.", s.why, holds)
+	case s.stopped:
+		s.tell("resumed", "%s, so Sluice went on. %s.", why, holds)
 	case awaited == nil || now.Most != s.allowed.Limit:
 		return
 	default:
@@ -140,7 +141,7 @@ func (s *story) follow(before, now *wire.Standing) {
 	} else if now.AllSlots > 0 && now.Slots == now.AllSlots {
 		s.yieldedFrom = 0
 	}
-	s.awaited = nil
+	s.awaited, s.stopped = nil, now.Paused || now.Unloaded
 }
 
 // describeChange says what a new limit has done, or returns "" if it has done nothing.
@@ -172,4 +173,6 @@ func (s *story) rest(kind, why string) {
 	s.tell(kind, "%s, so Sluice unloaded the model. The next message loads it again.", why)
 }
 
-func (s *story) endModel() { s.allowed, s.awaited, s.yieldedFrom = wire.Allowance{}, nil, 0 }
+func (s *story) endModel() {
+	s.allowed, s.awaited, s.yieldedFrom, s.stopped = wire.Allowance{}, nil, 0, false
+}

@@ -28,7 +28,7 @@ const (
 	bytesPerStoredByte = 100
 	// storeRoom is what the prefix store takes once it is used: SQLite's code, and a transaction's pages. It is allowed for
 	// even when the store is off, since it may be turned on at any time.
-	storeRoom = 8 << 20
+	storeRoom = 6 << 20
 )
 
 // model is the one model of a worker, which lives until the process ends.
