@@ -6,7 +6,11 @@ size_t sluice_page_bytes(sluice_attention a) {
     return a.kv_heads * head_bytes(&a) + index;
 }
 
-static int most_queries(const sluice_attention *a) { return keys_are_rows(a) ? SWEEP_QUERIES : SLUICE_QUERIES; }
+// Widening a key costs less than transposing it, so fewer queries repay it, and their scores stay in the second cache.
+static int most_queries(const sluice_attention *a) {
+    const int most = keys_are_rows(a) ? SWEEP_QUERIES : SWEEP_QUERIES / 2;
+    return min_int(most, a->heads / a->kv_heads * a->tokens);
+}
 
 // The most entries of a tile. A window's start at the block of its first query's oldest position.
 static size_t score_room(const sluice_attention *a, int context) {
@@ -86,8 +90,6 @@ static void query_task(const void *context, int index, int thread) {
     job->m.kernels->attend(a, &tile);
 }
 
-static int divide_up(int n, int by) { return (n + by - 1) / by; }
-
 void sluice_attend(sluice_machine m, sluice_attention a) {
     const int seen = a.start + a.tokens;
     attend_job job = {m, &a, .sparse = a.indexer.heads && picked_count(&a.indexer, seen) < seen};
@@ -97,6 +99,7 @@ void sluice_attend(sluice_machine m, sluice_attention a) {
     int even_share = divide_up(job.run, divide_up(m.thread_count, a.kv_heads * job.runs));
     job.tile = min_int(most_queries(&a), even_share > SLUICE_QUERIES ? even_share : SLUICE_QUERIES);
     job.tiles = divide_up(job.run, job.tile);
+    job.tile = min_int(job.tile, (int)round_up(divide_up(job.run, job.tiles), SLUICE_QUERIES));
 
     sluice_parallel(m.threads, a.kv_heads, store_task, &job);
     if (a.indexer.heads) sluice_store_index(m, &a);

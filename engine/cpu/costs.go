@@ -69,7 +69,12 @@ func (b *backend) productBytes(work tensor.Work, chunk int) int {
 
 func (b *backend) attendBytes(work tensor.Work, chunk int) int {
 	shape := simplified(work.Attention)
-	threads := b.threadCount * int(C.sluice_attend_scratch(b.describeAttention(shape), C.int(work.Context)))
+	if shape.Heads == 0 {
+		return 0
+	}
+	job := b.describeAttention(shape)
+	job.tokens = C.int(chunk)
+	threads := b.threadCount * int(C.sluice_attend_scratch(job, C.int(work.Context)))
 	picked := chunk * pickedRoom(shape.Indexer, work.Context)
 	return threads + 4*picked + 8*heldPages(shape, work.Context) + angleBytes(shape, chunk)
 }

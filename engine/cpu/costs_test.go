@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"sluice/engine/tensor"
@@ -28,6 +29,7 @@ func TestScratchStaysWithinItsCost(t *testing.T) {
 		shape           tensor.Attention
 	}{
 		{1, 40000, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 16}},
+		{70, 12000, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 16}},
 		{1, 8000, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 32, Latent: 16}},
 		{chunkTokens, 2400, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 16, Indexer: indexer}},
 	} {
@@ -55,6 +57,44 @@ func TestScratchStaysWithinItsCost(t *testing.T) {
 	checkScratch(t, tensor.Work{Tokens: 1, Scope: m.Cols + m.Rows, Operations: 2, Widest: m.Cols}, func(b *backend, zeros func(int) tensor.Tensor) {
 		b.Project(zeros(m.Cols), randomMatrix(random, m).load(t, b))
 	})
+}
+
+// Each layer replaces every chunk's tensor, and freed tensors are used again only by others of their size.
+func TestKeptTensorsStayWithinTheirCostHoweverAPassIsCut(t *testing.T) {
+	const hidden = 512
+	random := rand.New(rand.NewPCG(19, 19))
+	b := openFastest(t)
+	for range 50 {
+		start, tokens := random.IntN(chunkTokens), 1+random.IntN(9*chunkTokens)
+		edges := []int{start, start + tokens}
+		for range tensor.MaxCuts {
+			edges = append(edges, start+random.IntN(tokens))
+		}
+		for edge := chunkTokens; edge < start+tokens; edge += chunkTokens {
+			edges = append(edges, edge)
+		}
+		slices.Sort(edges)
+		edges = slices.Compact(edges)
+		var chunks []tensor.Tensor
+		for i, end := range edges[1:] {
+			b.Scope(func() { chunks = append(chunks, b.Keep(b.newActivation(end-edges[i], hidden))) })
+		}
+		for i, old := range chunks {
+			chunks[i] = b.Keep(old)
+			b.Free(old)
+		}
+		for _, chunk := range chunks {
+			b.Free(chunk)
+		}
+		held := 0
+		for size, regions := range b.spare {
+			held += size * len(regions)
+		}
+		if cost := keptBytes(tensor.Work{Tokens: tokens, Hidden: hidden, Kept: hidden}); held > cost {
+			t.Errorf("chunks that end at %v took %d bytes, but cost %d", edges, held, cost)
+		}
+		b.ReleaseScratch()
+	}
 }
 
 func TestAnEmptyStateHoldsNothing(t *testing.T) {

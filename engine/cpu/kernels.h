@@ -22,7 +22,7 @@ enum {
     ROW_TILE = 32,  // rows in the widest set's tile, which every other set's divides
     SUM_LANES = 16, // a long sum is this many interleaved chains, added up in order at the end
     CACHE_LINE = 64,
-    SWEEP_QUERIES = 32, // the most that share one sweep over keys that are rows
+    SWEEP_QUERIES = 32, // the most that share one sweep over the keys
     CHANNEL_TILE = 512, // channels in one task of a convolution
     STRIP = 32,         // columns of a delta rule's matrix that are stored together: 16 KiB at a key size of 128
 };
@@ -100,6 +100,7 @@ void sluice_store_index(sluice_machine m, const sluice_attention *a);
 void sluice_pick(sluice_machine m, const sluice_attention *a);
 
 INLINE int min_int(int a, int b) { return a < b ? a : b; }
+INLINE int divide_up(int n, int by) { return (n + by - 1) / by; }
 INLINE size_t round_up(size_t n, size_t step) { return (n + step - 1) / step * step; }
 INLINE float *thread_floats(const sluice_machine *m, int thread) {
     return (float *)(m->scratch + thread * m->scratch_stride);

@@ -69,6 +69,7 @@ func (r *region) resize(size int) error {
 		err = unix.Mprotect(added, unix.PROT_READ|unix.PROT_WRITE)
 		preferHugePages(added)
 	case size < old:
+		splitHugePage(r.bytes[size:min(old, roundUp(size, hugePage))])
 		_, err = unix.MmapPtr(-1, 0, unsafe.Pointer(&r.bytes[size]), uintptr(old-size), unix.PROT_NONE,
 			unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_FIXED)
 	}

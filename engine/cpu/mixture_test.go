@@ -120,6 +120,31 @@ func TestExpertsGiveTheSameSumFromOneSlotAsFromAll(t *testing.T) {
 	}
 }
 
+func TestAPoolGivesBackItsMemoryAndGrowsAgain(t *testing.T) {
+	m := tensor.Matrix{Rows: 512, Cols: 512, Format: quantized}
+	b, expert := openFastest(t), tensor.Expert{Gate: m, Up: m, Down: m}
+	p := b.NewPool(expert, tensor.Gating{}, 8).(*pool)
+	defer p.Free()
+	held := 0
+	for _, slots := range []int{0, 8, 3, 0, 5} {
+		kept, err := p.Resize(slots)
+		check(t, err)
+		if usable := int64(len(p.memory.bytes)); kept != min(held, slots) || usable != int64(slots)*b.SlotBytes(expert) {
+			t.Fatalf("going from %d slots to %d kept %d, in %d bytes", held, slots, kept, usable)
+		}
+		for slot := range slots {
+			for _, part := range p.Parts(slot) {
+				// Memory that went back to the system comes again as zeros.
+				if (part[0] == 1) != (slot < kept) {
+					t.Fatalf("going from %d slots to %d left %d in slot %d", held, slots, part[0], slot)
+				}
+				part[0] = 1
+			}
+		}
+		held = slots
+	}
+}
+
 func checkExperts(t *testing.T, shape tensor.Expert, gating tensor.Gating) {
 	const count, tokens = 4, 400 // an expert gets more than one batch
 	random, hidden := rand.New(rand.NewPCG(8, 8)), shape.Down.Rows

@@ -87,6 +87,17 @@ static void transpose_byte_scales(const sluice_matrix *w, int row, vf *scales) {
 #include "simd_delta.h"
 #include "simd_fp4.h"
 
+// And this on simd_attention.h.
+#include "simd_sweep.h"
+
+static void attend(const sluice_attention *a, const query_tile *tile) {
+    if (value_dim(a) % LANES) sluice_plain.attend(a, tile);
+    else if (keys_are_rows(a)) attend_many(a, tile);
+    else if (tile->count > SLUICE_QUERIES) attend_swept(a, tile);
+    else if (a->half) attend_few(a, tile, true);
+    else attend_few(a, tile, false);
+}
+
 static void multiply(const sluice_product *p, int first, int last, uint8_t *scratch) {
     if (last - first < TILE) {
         if (p->w.bits) sluice_plain.multiply(p, first, last, scratch);

@@ -9,9 +9,7 @@ enum {
 INLINE void add_products(float *const *out, int at, const float *const *a, int from, const uint8_t *b, size_t stride,
                          int depth, const int rows, const int vectors, const bool half) {
     vf sums[SLUICE_QUERIES][WIDE];
-    UNROLL for (int t = 0; t < rows; t++) {
-        UNROLL for (int v = 0; v < vectors; v++) sums[t][v] = load_floats(out[t] + at + v * LANES);
-    }
+    load_sums(sums, out, at, rows, vectors);
     accumulate(sums, a, from, b, stride, depth, rows, vectors, half);
     store_sums(sums, out, at, rows, vectors);
 }
@@ -129,11 +127,4 @@ INLINE void attend_few(const sluice_attention *a, const query_tile *tile, const 
 __attribute__((noinline)) static void attend_many(const sluice_attention *a, const query_tile *tile) {
     if (a->half) attend_rows(a, tile, true);
     else attend_rows(a, tile, false);
-}
-
-static void attend(const sluice_attention *a, const query_tile *tile) {
-    if (value_dim(a) % LANES) sluice_plain.attend(a, tile);
-    else if (keys_are_rows(a)) attend_many(a, tile);
-    else if (a->half) attend_few(a, tile, true);
-    else attend_few(a, tile, false);
 }

@@ -21,6 +21,12 @@ INLINE void accumulate(vf sums[SLUICE_QUERIES][WIDE], const float *const *a, int
     }
 }
 
+INLINE void load_sums(vf sums[SLUICE_QUERIES][WIDE], float *const *out, int at, const int rows, const int vectors) {
+    UNROLL for (int t = 0; t < rows; t++) {
+        UNROLL for (int v = 0; v < vectors; v++) sums[t][v] = load_floats(out[t] + at + v * LANES);
+    }
+}
+
 INLINE void store_sums(vf sums[SLUICE_QUERIES][WIDE], float *const *out, int at, const int rows, const int vectors) {
     UNROLL for (int t = 0; t < rows; t++) {
         UNROLL for (int v = 0; v < vectors; v++) store_floats(out[t] + at + v * LANES, sums[t][v]);
