@@ -24,8 +24,8 @@ type faulty struct {
 	reads, writes                   atomic.Int64
 }
 
-func newStore(t *testing.T, capBytes int64) *faulty {
-	store := prefixes.New(t.TempDir(), capBytes)
+func newStore(t *testing.T) *faulty {
+	store := prefixes.New(t.TempDir(), 1<<30)
 	t.Cleanup(store.Close)
 	return &faulty{Store: store}
 }
@@ -132,7 +132,7 @@ func randomChats(seed uint64, count int) (requests []generate.Request) {
 func TestRandomEditsRestartsAndEvictionsGiveTheUncachedReply(t *testing.T) {
 	check := func(t *testing.T, pack *storage.Pack, options Options, count int) {
 		requests, random := randomChats(7, count), rand.New(rand.NewPCG(7, 3))
-		want, store, reused := uncached(t, pack, options, requests...), newStore(t, 1<<30), 0
+		want, store, reused := uncached(t, pack, options, requests...), newStore(t), 0
 		tight := leastBudget(t, pack, options, 1280)
 		for next := 0; next < len(requests); {
 			options.Budget, options.Control = []int64{tight, plenty}[random.IntN(2)], new(Control)
@@ -169,7 +169,7 @@ func TestRandomEditsRestartsAndEvictionsGiveTheUncachedReply(t *testing.T) {
 }
 
 func TestPlainKVIsReusedToTheTokenAcrossChatsAndRestarts(t *testing.T) {
-	pack, store, options := importPack(t, tiny("granitemoe"), ""), newStore(t, 1<<30), Options{Backend: cpu.Opener(2)}
+	pack, store, options := importPack(t, tiny("granitemoe"), ""), newStore(t), Options{Backend: cpu.Opener(2)}
 	document := words(1, 1000)
 	raw := func(conversation, prompt string) generate.Request {
 		return generate.Request{Prompt: prompt, MaxTokens: 1, Conversation: conversation}
@@ -224,7 +224,7 @@ func TestAnEditResumesFromItsMessage(t *testing.T) {
 	edit := greedy("a", texts[0], texts[1], words(6, 30))
 	eachKindOfState(t, func(t *testing.T, pack *storage.Pack) {
 		eachBackend(t, func(t *testing.T, backend tensor.Opener) {
-			options, store := Options{Backend: backend}, newStore(t, 1<<30)
+			options, store := Options{Backend: backend}, newStore(t)
 			want := uncached(t, pack, options, edit)[0]
 			check := func(s *Session) {
 				got, boundary := answer(t, s, edit), lastEnd(t, s.model, greedy("a", texts[:2]...))
@@ -281,7 +281,7 @@ func TestALongMessageHasCheckpointsInside(t *testing.T) {
 }
 
 func TestForgettingAConversationLeavesWhatOthersUsed(t *testing.T) {
-	pack, store := importPack(t, tiny("granitemoe"), ""), newStore(t, 1<<30)
+	pack, store := importPack(t, tiny("granitemoe"), ""), newStore(t)
 	options, document := Options{Backend: cpu.Opener(2), Control: new(Control)}, words(1, 600)
 	a, b := greedy("a", document+"1"+words(2, 300)), greedy("b", document+"2")
 	probe := greedy("probe", a.Messages[0].Content)
@@ -314,7 +314,7 @@ func TestForgettingAConversationLeavesWhatOthersUsed(t *testing.T) {
 }
 
 func TestSavingWaitsForIdleTime(t *testing.T) {
-	pack, store := importPack(t, tiny("granitemoe"), ""), newStore(t, 1<<30)
+	pack, store := importPack(t, tiny("granitemoe"), ""), newStore(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	options := Options{Backend: cpu.Opener(2), Changed: func(status Status) {

@@ -99,7 +99,7 @@ func TestEachStepDownAndUpInMidReplyGivesTheSameTokens(t *testing.T) {
 	}
 	eachKindOfState(t, func(t *testing.T, pack *storage.Pack) {
 		eachBackend(t, func(t *testing.T, backend tensor.Opener) {
-			check(t, pack, Options{Backend: backend}, newStore(t, 1<<30))
+			check(t, pack, Options{Backend: backend}, newStore(t))
 			check(t, pack, Options{Backend: backend}, nil)
 		})
 	})
@@ -157,7 +157,7 @@ func TestAPausedReplyCanBeCancelled(t *testing.T) {
 func TestAnIdleModelFollowsItsBudget(t *testing.T) {
 	pack, options := importPack(t, tiny("granitemoe"), ""), Options{Backend: cpu.Opener(1), Control: new(Control)}
 	least, request := leastBudget(t, pack, Options{Backend: options.Backend}, 512), greedy("a", words(1, 2000))
-	withStore(t, pack, options, newStore(t, 1<<30), func(s *Session) {
+	withStore(t, pack, options, newStore(t), func(s *Session) {
 		want := answer(t, s, request)
 		options.Control.Allow(Allowance{Budget: least})
 		idle(t, s.model)

@@ -216,7 +216,9 @@ func (c *Cache) Put(ctx context.Context, piece Piece, owner string, fill func([]
 	forStore := h.stored && !piece.Stored
 	for c.bytes+PartBytes(piece.Bytes) > c.room || c.count > maxHeld {
 		victim := c.victim()
-		if victim == nil || victim == h && !h.stored || victim.worth() >= h.worth() && !(forStore && victim.stored) {
+		// On its way to the store, a part may displace any that can be read back from there.
+		displaces := victim != nil && (victim.worth() < h.worth() || forStore && h.stored && victim.stored)
+		if !displaces {
 			c.drop(h)
 			return false, nil
 		}

@@ -25,6 +25,7 @@ func (c *Cache) Read(ctx context.Context, pieces []Piece, load func(Piece, []byt
 			absent = append(absent, piece)
 		}
 	}
+	c.tired = c.tired || len(absent) > 0 && c.store != nil
 	c.lock.Unlock()
 
 	next, stop := readAhead(c.currentStore(), absent)

@@ -13,7 +13,7 @@ type writer struct {
 	waiters int
 	working bool
 	writing *held // whose part the store is reading
-	tired   bool  // the store has been written to since it last rested
+	tired   bool  // the store has been used since it last rested
 	closed  bool
 	ended   chan struct{}
 	stats   Stats
