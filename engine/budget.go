@@ -187,8 +187,10 @@ func (e *BudgetError) Least() int64 { return ((e.sum()+measuringSlack)/mebibyte 
 
 func (e *BudgetError) sum() int64 { return e.Runtime + e.Dense + e.KV + e.Scratch + e.Slots }
 
-func (e *BudgetError) Error() string {
-	mib := func(bytes int64) string { return fmt.Sprintf("%.1f", float64(bytes)/mebibyte) }
+func mib(bytes int64) string { return fmt.Sprintf("%.1f", float64(bytes)/mebibyte) }
+
+// Arithmetic returns the terms and their sum, in words.
+func (e *BudgetError) Arithmetic() string {
 	terms := []string{
 		"dense weights " + mib(e.Dense), fmt.Sprintf("KV for %d tokens %s", e.Tokens, mib(e.KV)),
 		"working memory " + mib(e.Scratch), "Sluice itself " + mib(e.Runtime),
@@ -196,10 +198,14 @@ func (e *BudgetError) Error() string {
 	if e.Slots > 0 {
 		terms = append(terms, fmt.Sprintf("%d expert slots a layer %s", e.SlotsPerLayer, mib(e.Slots)))
 	}
+	return strings.Join(terms, " + ") + " = " + mib(e.sum()) + " MiB"
+}
+
+func (e *BudgetError) Error() string {
 	remedy := ""
 	if e.Tokens > leastContext {
 		remedy = ", or shorten the conversation"
 	}
-	return fmt.Sprintf("a budget of %s MiB is too small for %s: %s = %s MiB. Raise the budget to at least %d MiB (--budget %[5]dMiB)%s",
-		mib(e.Budget), e.Model, strings.Join(terms, " + "), mib(e.sum()), e.Least()/mebibyte, remedy)
+	return fmt.Sprintf("a budget of %s MiB is too small for %s: %s. Raise the budget to at least %d MiB (--budget %[4]dMiB)%s",
+		mib(e.Budget), e.Model, e.Arithmetic(), e.Least()/mebibyte, remedy)
 }
