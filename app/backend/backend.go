@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sluice/app/backend/internal/wire"
@@ -69,7 +70,8 @@ type Backend struct {
 	config Config
 	fits   sync.Map // a Fit for each loadRequest that has been measured
 
-	chats lazyHistory
+	chats   lazyHistory
+	imports atomic.Int32 // under way
 
 	closing context.Context // ends with Close, and cancels everything with it
 	close   context.CancelFunc

@@ -86,7 +86,7 @@ func (b *Backend) tick(now time.Time) {
 		if choices := standing.Choices - w.last.Choices; choices > 0 {
 			sample.HitRate = new(max(0, 1-float64(standing.Misses-w.last.Misses)/float64(choices)))
 		}
-		if w.traffic = max(w.traffic-1, 0); standing.Saved != w.last.Saved {
+		if w.traffic = max(w.traffic-1, 0); standing.Saved != w.last.Saved || b.imports.Load() > 0 {
 			w.traffic = trafficSeconds
 		}
 		w.last = standing

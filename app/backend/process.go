@@ -186,5 +186,9 @@ func (b *Backend) callOnce(ctx context.Context, command wire.Command, progress f
 		return err
 	}
 	defer p.stop()
+	if command.Import != nil {
+		b.imports.Add(1)
+		defer b.imports.Add(-1)
+	}
 	return p.call(ctx, command, Observer{Progress: progress}, result)
 }

@@ -51,6 +51,7 @@ func TestVersionOneSettingsStillOpen(t *testing.T) {
 	want := Settings{
 		Model: "olmoe", Budget: 8 << 30, Folders: []string{"/Volumes/Grün/Models"}, ImportFolder: "/Volumes/Grün/Models",
 		Hotkey: "ctrl+space", Appearance: "dark", Expanded: true,
+		Guard: "balanced", IdleMinutes: 30, PrefixCache: DefaultPrefixCache, Sink: DefaultSink,
 	}
 	if got := b.Settings(); !reflect.DeepEqual(got, want) || len(b.Notices()) > 0 {
 		t.Errorf("got %+v, with the notices %q", got, b.Notices())
@@ -92,5 +93,21 @@ func TestNewerSettingsAreNotOverwritten(t *testing.T) {
 	_, err := b.ChangeSettings(func(s *Settings) { s.Expanded = true })
 	if wantError(t, err, "newer Sluice"); string(must(os.ReadFile(b.settingsFile()))) != newer || len(b.Notices()) != 1 {
 		t.Errorf("the file changed, or the notices are %q", b.Notices())
+	}
+}
+
+func TestBadMemorySettingsAreRefused(t *testing.T) {
+	b := openAt(t, t.TempDir(), executable)
+	for remedy, change := range map[string]func(*Settings){
+		"dedicated or custom": func(s *Settings) { s.Guard = "" },
+		"sizes from 0":        func(s *Settings) { s.LeaveFree = -1 },
+		"0 for never":         func(s *Settings) { s.IdleMinutes = 1 << 40 },
+		"turn it off":         func(s *Settings) { s.PrefixCache = 0 },
+		"from 16":             func(s *Settings) { s.Window = 1 },
+	} {
+		after, err := b.ChangeSettings(change)
+		if wantError(t, err, remedy); !reflect.DeepEqual(after, defaultSettings()) {
+			t.Errorf("the settings are %+v", after)
+		}
 	}
 }
