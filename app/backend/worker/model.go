@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -81,9 +80,7 @@ func explainLimit(refusal *engine.BudgetError, request *wire.Load) error {
 	if refusal.Budget = request.Allowance.Budget; refusal.Least() > refusal.Budget {
 		return refusal
 	}
-	_, sum, _ := strings.Cut(refusal.Error(), refusal.Model+": ")
-	sum, _, _ = strings.Cut(sum, ". Raise")
-	return fmt.Errorf("%s needs %s, but the machine can spare %d MiB: %s", request.Title, sum, limit>>20, request.Scarcity)
+	return fmt.Errorf("%s needs %s, but the machine can spare %d MiB: %s", request.Title, refusal.Arithmetic(), limit>>20, request.Scarcity)
 }
 
 func (m *model) standing(s engine.Status) *wire.Standing {
