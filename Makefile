@@ -23,7 +23,7 @@ PYTHON_FILES = $(shell git ls-files '*.py')
 
 .NOTPARALLEL:
 .PHONY: run build command window compilers native package install uninstall
-.PHONY: test test-neon test-browser test-window test-package lint bench bench-app bench-large clean
+.PHONY: test test-neon test-browser test-window test-package lint bench bench-app bench-guard bench-large bench-prefix clean
 
 run: command $(if $(DISPLAY_PRESENT),window)
 	@build/first-run $(if $(DISPLAY_PRESENT),window,terminal) "$(MODEL)" "$(BUDGET)"
@@ -135,6 +135,13 @@ ifeq ($(SYSTEM),Linux)
 	@build/system-packages display
 	build/window/bench build/bin $(CHECKPOINTS)/granite
 endif
+
+bench-guard: command $(CHECKPOINTS)/ready
+	python3 -B build/bench/guard.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
+
+bench-prefix: command $(CHECKPOINTS)/ready
+	go build -o build/work/bench/ ./build/bench/divergence ./build/bench/requests
+	python3 -B build/bench/prefix.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
 
 bench-large: command $(TOOLS)/checks/mlx-lm/ready
 	$(TOOLS)/checks/mlx-lm/bin/python -B build/bench/large.py build/bin/sluice build/work/bench $(BENCH_FLAGS)

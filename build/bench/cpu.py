@@ -13,21 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from granite_gguf import write_gguf
-from measure import MIB, Unavailable, evict, memory_limit, run
+from measure import MIB, TABLE_HEAD, Unavailable, evict, memory_limit, report, run, spread
 
 HERE = Path(__file__).parent
 PROSE = (HERE / "texts" / "prose.txt").read_text()
 THREADS = 2
 FORMATS = ("Q4_0", "Q4_K_M")
 COLD_LIMIT, COLD_BUDGET = 512 * MIB, "500MiB"  # the kernel's own tables for the processes count against the limit
-
-
-def report(measure: str, figures: str, target: str, met: bool) -> None:
-    print(f"| {measure} | {figures} | {target} | {'yes' if met else 'NO'} |", flush=True)
-
-
-def spread(samples: list[float]) -> str:
-    return f"{statistics.median(samples):.1f} ({min(samples):.1f}-{max(samples):.1f})"
 
 
 def compare(measure: str, key: str, samples: dict[str, list[Any]], target: float, remark: str = "") -> None:
@@ -68,7 +60,7 @@ class Bench:
 
     def ours(self, prompt: str, tokens: int, *flags: object) -> list[object]:
         return [self.sluice, "run", "default", prompt, "--raw", "--json", "--backend", "cpu", "--threads", THREADS,
-                "--ignore-eos", "--max-tokens", tokens + 1, *flags]
+                "--prefix-cache", "off", "--ignore-eos", "--max-tokens", tokens + 1, *flags]
 
     def peer(self, name: str, prompt: int, tokens: int, repack: bool, flash: bool) -> list[object]:
         return [self.work / "peer", "time", self.gguf(name), PROSE, prompt, tokens, THREADS, int(repack), int(flash)]
@@ -87,14 +79,15 @@ class Bench:
             sides[name] = self.peer(name, 512, 128, repack=True, flash=False)
         samples = self.interleave(sides, lambda command: run(*command).output)
         assert all(sample["prompt_tokens"] == 512 and sample["cache_hit_rate"] == 1 for sample in samples["Sluice"])
+        assert not any(sample["reused_prefix_tokens"] for sample in samples["Sluice"])
         compare("resident decode after 512 tokens", "decode_tps", samples, 1.0)
         compare("prefill of 512 tokens", "prompt_tps", samples, 1.0)
 
     def cold(self) -> None:
         def start(command: list[object]) -> str:
             evict(self.library, *map(self.gguf, FORMATS))
-            with memory_limit(COLD_LIMIT) as prefix:
-                return run(*command, prefix=prefix).output
+            with memory_limit(COLD_LIMIT) as group:
+                return run(*command, prefix=group.prefix).output
 
         # Sluice samples, because a greedy reply can fall into a loop, which would flatter its hit rate.
         sides = {"Sluice": self.ours(self.prompt(128), 64, "--temperature", 1, "--seed", 1, "--budget", COLD_BUDGET)}
@@ -133,8 +126,8 @@ class Bench:
         copying = time.perf_counter() - began
         copy.unlink()
         evict(weights)
-        with memory_limit(COLD_LIMIT) as prefix:
-            imported = run(self.sluice, "import", self.checkpoint, "--name", "again", prefix=prefix, watch=True)
+        with memory_limit(COLD_LIMIT) as group:
+            imported = run(self.sluice, "import", self.checkpoint, "--name", "again", prefix=group.prefix, watch=True)
         run(self.sluice, "remove", "again")
         assert imported.peak_bytes is not None
         figures = f"{imported.peak_bytes / MIB:.0f} MiB; {imported.seconds:.1f} s, and a plain copy {copying:.1f} s"
@@ -154,7 +147,7 @@ def main() -> None:
     bench = Bench(args.sluice, args.checkpoint, args.work, args.rounds)
     bench.prepare()
     print(f"Granite 3.1 1B-A400M, {THREADS} threads; speeds are the median (least-most) of {args.rounds} rounds.\n")
-    print("| measure | result | target | met |\n|---|---|---|---|", flush=True)
+    print(TABLE_HEAD, flush=True)
     for name in args.only or measures:
         try:
             getattr(bench, name)()

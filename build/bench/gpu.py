@@ -155,7 +155,7 @@ class Sluice:
         return done.stdout
 
     def run(self, count: int, *options: str) -> Run:
-        greedy = ("--raw", "--backend", "mlx", "--temperature", "0", "--ignore-eos", "--json")
+        greedy = ("--raw", "--backend", "mlx", "--temperature", "0", "--ignore-eos", "--json", "--prefix-cache", "off")
         prompt = self.work / "prompt.txt"
         reply = json.loads(
             self.call("run", NAME, "--prompt-file", prompt, *greedy, "--max-tokens", str(count), *options)

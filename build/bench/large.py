@@ -7,17 +7,13 @@ import random
 import tempfile
 from pathlib import Path
 
-from measure import MIB, Run, Unavailable, evict, run
+from measure import MIB, TABLE_HEAD, Run, Unavailable, evict, report, run
 from shaped import write_checkpoint
 from word_tokenizer import words
 
 SHAPE = Path(__file__).parents[2] / "engine" / "testdata" / "shapes" / "Qwen3.5-35B-A3B.json"
 IMPORT_LIMIT, BUDGET = 1024 * MIB, 4096 * MIB
 PROMPT_TOKENS, REPLY_TOKENS = 2048, 128
-
-
-def report(measure: str, result: str, target: str = "", met: bool | None = None) -> None:
-    print(f"| {measure} | {result} | {target} | {'' if met is None else 'yes' if met else 'NO'} |", flush=True)
 
 
 def report_peak(measure: str, watched: Run, limit: int) -> None:
@@ -32,7 +28,7 @@ def bench(sluice: Path, shape: Path, layers: int | None, backend: str, work: Pat
     write_checkpoint(shape, checkpoint, layers)
     size = sum(file.stat().st_size for file in checkpoint.iterdir())
     print(f"{shape.stem}'s shape{f', {layers} layers' if layers else ''}, {size / 1e9:.1f} GB, {backend} backend.\n")
-    print("| measure | result | target | met |\n|---|---|---|---|", flush=True)
+    print(TABLE_HEAD, flush=True)
 
     evict(checkpoint)
     imported = run(sluice, "import", checkpoint, "--name", "large", watch=True)
@@ -52,6 +48,8 @@ def bench(sluice: Path, shape: Path, layers: int | None, backend: str, work: Pat
         backend,
         "--budget",
         f"{BUDGET // MIB}MiB",
+        "--prefix-cache",
+        "off",
         "--ignore-eos",
         "--max-tokens",
         REPLY_TOKENS + 1,

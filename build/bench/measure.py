@@ -1,6 +1,7 @@
-"""Run commands cold, under a memory limit, and with their memory watched from outside. Linux only."""
+"""Run commands cold, under a memory limit, and with their memory watched from outside, on Linux; and report figures."""
 
 import os
+import statistics
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 MIB = 1 << 20
+TABLE_HEAD = "| measure | result | target | met |\n|---|---|---|---|"
 
 
 class Unavailable(Exception):
@@ -23,6 +25,20 @@ class Run:
     peak_bytes: int | None  # each process's own peak of resident memory, added up over those that ran together
 
 
+def report(measure: str, result: str, target: str = "", met: bool | None = None) -> None:
+    """Print a row under TABLE_HEAD."""
+    print(f"| {measure} | {result} | {target} | {'' if met is None else 'yes' if met else 'NO'} |", flush=True)
+
+
+def spread(samples: list[float]) -> str:
+    return f"{statistics.median(samples):.1f} ({min(samples):.1f}-{max(samples):.1f})"
+
+
+def store_files(home: Path) -> list[Path]:
+    """Return the files of a data folder's cached prefixes."""
+    return list(home.glob("prefixes.db*"))
+
+
 def evict(*paths: Path) -> None:
     """Drop files from the page cache, where a memory limit would not charge for them."""
     if not hasattr(os, "posix_fadvise"):
@@ -34,9 +50,37 @@ def evict(*paths: Path) -> None:
                 os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
+def counters(file: Path) -> dict[str, int]:
+    """Read the lines of a kernel's file that start with a name and a number."""
+    rows = map(str.split, file.read_text().splitlines())
+    return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
+
+
+@dataclass
+class Group:
+    """A memory cgroup."""
+
+    folder: Path
+    version1: bool
+
+    @property
+    def prefix(self) -> list[str]:
+        """Runs the command that follows it in the group."""
+        return ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(self.folder / "cgroup.procs")]
+
+    def used(self) -> int:
+        """Return the bytes charged to the group, without the page cache, which the kernel can take back."""
+        stat = counters(self.folder / "memory.stat")
+        usage = int((self.folder / ("memory.usage_in_bytes" if self.version1 else "memory.current")).read_text())
+        return usage - stat["active_file"] - stat["inactive_file"]
+
+    def kills(self) -> int:
+        return counters(self.folder / ("memory.oom_control" if self.version1 else "memory.events"))["oom_kill"]
+
+
 @contextmanager
-def memory_limit(limit: int) -> Iterator[list[str]]:
-    """Yield a prefix that runs a command in a new child of this cgroup, whose limit counts the page cache too."""
+def memory_limit(limit: int) -> Iterator[Group]:
+    """Yield a new child of this cgroup, whose limit counts the page cache too."""
     try:
         own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
         mount, setting = ("memory", "memory.limit_in_bytes") if "memory" in own else ("", "memory.max")
@@ -48,7 +92,7 @@ def memory_limit(limit: int) -> Iterator[list[str]]:
         if not (group / setting).exists():
             raise Unavailable("this cgroup does not give its children the memory controller")
         (group / setting).write_text(str(limit))
-        yield ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(group / "cgroup.procs")]
+        yield Group(group, version1=bool(mount))
     finally:
         group.rmdir()
 

@@ -13,7 +13,9 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"sort"
 	"strconv"
+	"strings"
 
 	"sluice/engine"
 	"sluice/engine/cpu"
@@ -54,8 +56,13 @@ func tokenize(model *engine.Model, text string) []int32 {
 }
 
 func cut(model *engine.Model, text string, tokens int) (string, error) {
+	// A longer start can have fewer tokens, but only by a word's worth.
+	const margin = 64
+	near := sort.Search(len(text), func(end int) bool {
+		return len(tokenize(model, strings.ToValidUTF8(text[:end+1], ""))) >= tokens-margin
+	})
 	for end := range text {
-		if end >= tokens && len(tokenize(model, text[:end])) == tokens {
+		if end >= max(near, tokens) && len(tokenize(model, text[:end])) == tokens {
 			return text[:end], nil
 		}
 	}
