@@ -80,6 +80,8 @@ type Turn struct {
 type Figures struct {
 	PromptTokens int      `json:"prompt_tokens"`
 	ReplyTokens  int      `json:"reply_tokens"`
+	ReusedTokens int      `json:"reused_prefix_tokens"`
+	Lossy        bool     `json:"lossy"`   // it was written with bounded KV
 	Omitted      int      `json:"omitted"` // how many of the thread's first turns the prompt left out
 	DecodeTPS    *float64 `json:"decode_tps"`
 	TTFTMillis   *float64 `json:"ttft_ms"`

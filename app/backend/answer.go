@@ -72,6 +72,7 @@ type answer struct {
 	earlier      []Turn
 	turn         Turn
 	omitted      int
+	lossy        bool
 }
 
 func (a *answer) run(ctx context.Context, observer Observer) (*Result, error) {
@@ -93,7 +94,7 @@ func (a *answer) run(ctx context.Context, observer Observer) (*Result, error) {
 func (a *answer) generateWith(ctx context.Context, model *Loaded, observer Observer) (result *Result, err error) {
 	c, request := a.conversation, a.options.Request
 	request.Sampling, request.MaxTokens = request.Or(generate.Sampling(c.Sampling)), cmp.Or(request.MaxTokens, c.MaxTokens)
-	request.Conversation = c.ID
+	request.Conversation, a.lossy = c.ID, model.Lossy
 	// The stored choice may have been made for another model.
 	if stored := generate.Thinking(c.Thinking); slices.Contains(model.Thinking, stored) {
 		request.Thinking = cmp.Or(request.Thinking, stored)
@@ -153,6 +154,7 @@ func (a *answer) conclude(result *Result, err error) {
 	if result.PromptTokens > 0 {
 		t.Figures = &Figures{
 			PromptTokens: result.PromptTokens, ReplyTokens: len(result.TokenIDs), Omitted: a.omitted,
+			ReusedTokens: result.ReusedPrefixTokens, Lossy: a.lossy,
 			DecodeTPS: result.DecodeTPS, TTFTMillis: result.TTFTMillis, CacheHitRate: result.CacheHitRate,
 			Notice: result.Notice, Full: result.Full, LeastBudget: result.LeastBudget,
 		}

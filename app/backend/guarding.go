@@ -47,6 +47,7 @@ type Sample struct {
 	Footprint *int64   `json:"footprint"` // of what the budget covers
 	Available *int64   `json:"available"`
 	Limit     *int64   `json:"limit"`
+	Budget    *int64   `json:"budget"`
 	Swap      *int64   `json:"swap"`     // in use, by any program
 	HitRate   *float64 `json:"hit_rate"` // while decoding
 }
@@ -93,7 +94,7 @@ func (b *Backend) tick(now time.Time) {
 		b.follow()
 		b.judge(r)
 		b.considerRest(now)
-		sample.Limit = new(w.allowed.Limit)
+		sample.Limit, sample.Budget = new(w.allowed.Limit), new(w.allowed.Budget)
 	}
 	b.changeStatus(func(*Status) {
 		b.samples = append(b.samples[max(len(b.samples)+1-keptSamples, 0):], sample)
