@@ -56,7 +56,8 @@ type Options struct {
 	// Build identifies this program, since another may compute other bits and must not find its prefixes.
 	Build string
 
-	source experts.Source // the pack, unless a test stands in
+	// Source reads the experts in place of the pack. It may be nil.
+	Source experts.Source
 }
 
 // Model is a loaded pack.
@@ -80,6 +81,7 @@ type Model struct {
 	divided   Allowance // that the present division was made for,
 	need      need      // with this
 	status    reporter
+	spent     spent
 }
 
 // routedLayer is one block's experts: where they are, and which are there.
@@ -135,7 +137,7 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 		return nil, err
 	}
 	m.saved, m.key = prefix.New(), m.prefixKey(options)
-	m.cache = experts.New(cmp.Or[experts.Source](options.source, pack), policy)
+	m.cache = experts.New(cmp.Or[experts.Source](options.Source, pack), policy)
 	m.routed = make([]*routedLayer, len(m.decoder.Blocks))
 	for _, stored := range pack.Experts {
 		pool := m.backend.NewPool(stored.Expert, m.decoder.Blocks[stored.Layer].MoE.Gating, len(stored.Checksums))

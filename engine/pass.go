@@ -79,6 +79,7 @@ func (s *Session) eachChunk(ctx context.Context, p *pass, run func(x tensor.Tens
 // runLayer takes a pass through its next layer. After an error the pass is as it was, but the layer's states are not.
 func (s *Session) runLayer(ctx context.Context, p *pass) error {
 	m := s.model
+	defer clock(&m.spent.layers)()
 	run := s.runStreamed
 	if routed := m.routed[p.layer]; routed == nil || routed.slots.Resident() {
 		run = s.runResident
@@ -128,11 +129,14 @@ func (s *Session) runStreamed(ctx context.Context, p *pass, block *layers.Block,
 	if err != nil {
 		return err
 	}
+	stop := clock(&s.model.spent.routing)
 	demand, err := b.Demand()
-	if err != nil {
+	if stop(); err != nil {
 		return err
 	}
-	if err := routed.slots.Serve(ctx, demand, len(p.tokens), b); err != nil {
+	stop = clock(&s.model.spent.serving)
+	err = routed.slots.Serve(ctx, demand, len(p.tokens), b)
+	if stop(); err != nil {
 		return err
 	}
 	for chunk, c := range b.chunks {

@@ -67,7 +67,7 @@ func TestPlacementNeverChangesTheAnswer(t *testing.T) {
 				for run := range runs {
 					options := Options{
 						Backend: cpu.Opener(1 + random.IntN(4)), Policy: []experts.Policy{experts.Decay, experts.LRU}[random.IntN(2)],
-						source: unsteady{pack, random.IntN(100)},
+						Source: unsteady{pack, random.IntN(100)},
 					}
 					if backend == "mlx" {
 						options.Backend = metal.Opener(metal.Options{CopySlots: random.IntN(2) == 0})

@@ -20,6 +20,7 @@ type reply struct {
 	observer generate.Observer
 	began    time.Time
 	result   generate.Result
+	timing   generate.Timing
 
 	text, reasoning strings.Builder
 }
@@ -34,7 +35,7 @@ func (s *Session) Generate(ctx context.Context, request *generate.Request, obser
 	r.result = generate.Result{
 		Backend: s.model.Backend(), ToolCalls: []generate.ToolCall{}, TokenIDs: []int32{}, TopLogprobs: [][]generate.Logprob{},
 	}
-	before := s.model.cache.Stats()
+	before := s.model.spentSoFar()
 	s.replying, s.progress = true, observer.Progress
 	defer func() {
 		s.replying, s.progress = false, nil
@@ -51,10 +52,13 @@ func (s *Session) Generate(ctx context.Context, request *generate.Request, obser
 		return nil, err
 	}
 
-	after := s.model.cache.Stats()
+	after := s.model.spentSoFar()
 	r.result.Text, r.result.Reasoning = r.text.String(), r.reasoning.String()
-	r.result.StallSeconds, r.result.SSDBytes = (after.Stall - before.Stall).Seconds(), after.Bytes-before.Bytes
+	r.result.StallSeconds, r.result.SSDBytes = (after.stall - before.stall).Seconds(), after.bytes-before.bytes
 	r.result.PeakKVBytes = s.model.memory.stateBytes(s.room)
+	if r.timing.ForwardCalls = after.passes - before.passes; request.Timed {
+		r.result.Timing = &r.timing
+	}
 	return &r.result, nil
 }
 
@@ -66,12 +70,15 @@ func (r *reply) readPrompt(ctx context.Context) ([]int32, error) {
 	if err := r.model.checkTokens(prompt); err != nil {
 		return nil, err
 	}
-	r.result.PromptTokens = len(prompt)
+	r.result.PromptTokens, r.timing.TokenizeMillis = len(prompt), *millisSince(r.began)
 	began := time.Now()
-	err = r.read(ctx, reading{tokens: prompt, prompt: len(prompt), owner: r.request.Conversation, resumed: func(reused int) {
-		r.result.ReusedPrefixTokens, r.result.RestoreMillis = reused, millisSince(began)
-		began = time.Now()
-	}})
+	err = r.read(ctx, reading{
+		tokens: prompt, prompt: len(prompt), owner: r.request.Conversation, uncached: r.request.Uncached,
+		resumed: func(reused int) {
+			r.result.ReusedPrefixTokens, r.result.RestoreMillis = reused, millisSince(began)
+			began = time.Now()
+		},
+	})
 	if isOverBudget(err) {
 		return nil, r.overBudget(len(prompt))
 	}
@@ -95,8 +102,10 @@ func (r *reply) decode(ctx context.Context, prompt []int32) error {
 		return nil
 	}
 	sequence := slices.Concat(prompt, r.result.TokenIDs)
-	began, missesBefore := time.Now(), m.status.Misses
+	began, before, missesBefore := time.Now(), m.spentSoFar(), m.status.Misses
 	defer func() {
+		after := m.spentSoFar()
+		r.timing.DecodeBytes, r.timing.DecodeTime = after.bytes-before.bytes, hostTime(before, after, time.Since(began))
 		if steps := len(r.result.TokenIDs) - 1; steps > 0 {
 			r.result.DecodeTPS = new(float64(steps) / time.Since(began).Seconds())
 			if choices := steps * m.choices(); choices > 0 {
@@ -130,7 +139,10 @@ func (r *reply) nextToken(draws *sampler.Sampler, stream *chat.Reply) {
 		result.TopLogprobs = append(result.TopLogprobs, sampler.TopLogprobs(r.logits, r.request.TopLogprobs))
 	}
 	token := draws.Next(r.logits)
-	result.TokenIDs = append(result.TokenIDs, token)
+	if result.TokenIDs = append(result.TokenIDs, token); r.request.Timed {
+		r.timing.TokenMillis = append(r.timing.TokenMillis, *millisSince(r.began))
+		r.timing.PeakWeightBytes = max(r.timing.PeakWeightBytes, m.status.Dense+m.expertBytes())
+	}
 
 	switch {
 	case m.codec.IsEnd(token) && !r.request.IgnoreEOS, stream.Push(token):

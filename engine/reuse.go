@@ -95,7 +95,7 @@ func (s *Session) planRoute(r reading) route {
 	if s.lacking {
 		best.end = 0
 	}
-	if s.pending != nil || best.end == furthest {
+	if s.pending != nil || best.end == furthest || r.uncached {
 		return best
 	}
 	path := m.path(r.tokens, r.prompt)

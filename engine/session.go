@@ -41,7 +41,8 @@ type reading struct {
 	prompt int // this many are read in chunks, and the others one by one
 	owner  string
 
-	resumed func(reused int) // called once, before any token is read; may be nil
+	uncached bool
+	resumed  func(reused int) // called once, before any token is read; may be nil
 }
 
 // NewSession starts an empty session. The model's sessions share its budget.
@@ -114,6 +115,9 @@ func (s *Session) decodeLast(ctx context.Context, r reading) error {
 func (s *Session) read(ctx context.Context, r reading) error {
 	m, isNew := s.model, r.prompt == len(r.tokens)
 	return m.obeying(func() error {
+		if isNew && r.uncached {
+			s.putAway(ctx)
+		}
 		if s.rewind(ctx, r); isNew {
 			s.owner, s.forgotten, isNew = r.owner, false, false
 			m.saved.NextTurn()
@@ -252,9 +256,10 @@ func (s *Session) finishPass(p *pass, wantLogits bool) (err error) {
 	m := s.model
 	defer p.free(m.backend)
 	s.tokens, s.unsaved = append(s.tokens, p.tokens...), true
-	if !wantLogits {
+	if m.spent.passes++; !wantLogits {
 		return nil
 	}
+	defer clock(&m.spent.logits)()
 	m.backend.Scope(func() { err = m.backend.Read(m.decoder.Logits(m.backend, p.hidden[len(p.hidden)-1]), s.logits) })
 	if err == nil && slices.ContainsFunc(s.logits, notFinite) {
 		err = fmt.Errorf("model %s computed a value that is not a number, so its weights or config are wrong: "+

@@ -99,7 +99,7 @@ type Backend struct {
 
 // Status is what the backend is doing.
 type Status struct {
-	Activity string      `json:"activity"` // "idle", "loading" or "generating"
+	Activity string      `json:"activity"` // "idle", "loading", "generating" or "measuring"
 	Loaded   *Loaded     `json:"loaded"`
 	Resting  string      `json:"resting"` // the model that was unloaded unasked, and that the next request loads again
 	Guard    GuardStatus `json:"guard"`

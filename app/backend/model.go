@@ -22,6 +22,7 @@ type loadRequest struct {
 	pack    packID
 	name    string      // that it was asked for by
 	options LoadOptions // only those that cannot change while it is loaded
+	stacked string      // a folder to read the experts from instead
 }
 
 // Load brings a model into memory. Any other is gone before it starts, so the two never add up. A model that is there
@@ -35,7 +36,7 @@ func (b *Backend) Load(ctx context.Context, name string, options LoadOptions, pr
 		return nil, err
 	}
 	err = b.inTurn(ctx, "loading", func(ctx context.Context) error {
-		asked := loadRequest{pack, name, b.fixedOptions(options)}
+		asked := loadRequest{pack: pack, name: name, options: b.fixedOptions(options)}
 		if b.asked != asked {
 			b.unload()
 		}
@@ -111,7 +112,7 @@ func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Pro
 		Library: asked.pack.library, Name: asked.pack.name, Title: asked.name, Lock: b.lockFile(),
 		Holder: fmt.Sprintf("%s (process %d) has %s loaded", filepath.Base(os.Args[0]), os.Getpid(), asked.name),
 		MLX:    mode, CountParent: b.config.InBudget, Home: b.config.Home, Build: build, Sink: options.Sink, Window: options.Window,
-		Slots: options.Slots, Threads: cmp.Or(options.Threads, defaultThreads()), Policy: options.Policy,
+		Slots: options.Slots, Threads: cmp.Or(options.Threads, defaultThreads()), Policy: options.Policy, Stacked: asked.stacked,
 	}
 	var loaded Loaded
 	if err = b.startGuarding(b.model, &request); err == nil {
@@ -169,7 +170,7 @@ func (b *Backend) wake(ctx context.Context, progress func(Progress)) error {
 	if err != nil {
 		return err
 	}
-	return b.load(ctx, loadRequest{pack, b.asked.name, b.asked.options}, progress)
+	return b.load(ctx, loadRequest{pack: pack, name: b.asked.name, options: b.asked.options}, progress)
 }
 
 // Generate asks the loaded model for a reply, reusing what it shares with the last request. A cancel is no error: the
@@ -184,8 +185,8 @@ func (b *Backend) generate(ctx context.Context, model string, request Request, o
 	if err := cmp.Or(request.Validate(), checkEncoding(&request)); err != nil {
 		return nil, err
 	}
-	var generated wire.Generated
-	err := b.inTurn(ctx, "generating", func(ctx context.Context) error {
+	var result *Result
+	err := b.inTurn(ctx, "generating", func(ctx context.Context) (err error) {
 		if model != "" && b.asked.name != model {
 			return errModelReplaced
 		}
@@ -194,21 +195,29 @@ func (b *Backend) generate(ctx context.Context, model string, request Request, o
 			return err
 		case b.model == nil && model != "":
 			return errModelReplaced
-		case b.model == nil:
-			return errors.New("no model is loaded: choose one first")
 		}
-		b.beforeReply()
-		defer b.afterReply(request.Conversation)
-		err := b.model.callWithText(ctx, wire.Command{Generate: &request}, &request, observer, &generated)
-		if b.model.dead {
-			b.unload()
-		} else if err == nil {
-			b.describe(generated.Loaded)
-		}
+		result, err = b.askModel(ctx, request, observer)
 		return err
 	})
 	if errors.Is(err, context.Canceled) {
 		return cancelled(), nil
+	}
+	return result, err
+}
+
+// askModel needs the turn.
+func (b *Backend) askModel(ctx context.Context, request Request, observer Observer) (*Result, error) {
+	if b.model == nil {
+		return nil, errors.New("no model is loaded: choose one first")
+	}
+	b.beforeReply()
+	defer b.afterReply(request.Conversation)
+	var generated wire.Generated
+	err := b.model.callWithText(ctx, wire.Command{Generate: &request}, &request, observer, &generated)
+	if b.model.dead {
+		b.unload()
+	} else if err == nil {
+		b.describe(generated.Loaded)
 	}
 	return generated.Result, err
 }

@@ -15,8 +15,9 @@ import (
 
 // mayImport lists, for each part, the other parts that it may import. A package belongs to the longest that prefixes it.
 var mayImport = map[string][]string{
-	"app":                            {"app/backend", "app/tray/menu", "frontend", "engine/generate"},
-	"app/cli":                        {"app/backend", "app/backend/worker", "engine/generate"},
+	"app/bench":                      {"app/backend", "engine/generate", "engine/guard", "experts", "storage"},
+	"app":                            {"app/backend", "app/bench", "app/tray/menu", "frontend", "engine/generate"},
+	"app/cli":                        {"app/backend", "app/bench", "app/backend/worker", "engine/generate"},
 	"app/tray":                       {"app/tray/menu"},
 	"app/tray/menu":                  {},
 	"app/backend":                    {"engine/generate", "engine/guard", "experts", "history", "history/prefixes", "storage"}, // no model code

@@ -45,6 +45,9 @@ type Request struct {
 
 	// Conversation says whose the cached prefixes are, so that they can be deleted with it.
 	Conversation string `json:"conversation,omitempty"`
+	// Uncached reads the prompt from its start. Timed asks for the result's Timing.
+	Uncached bool `json:"uncached,omitempty"`
+	Timed    bool `json:"timed,omitempty"`
 }
 
 // Texts returns the places of the request's texts, which are all that can make it large.
@@ -162,6 +165,8 @@ type Result struct {
 	PeakKVBytes     int64  `json:"peak_kv_bytes"`
 
 	TopLogprobs [][]Logprob `json:"top_logprobs"` // for each token, before penalties and temperature
+
+	Timing *Timing `json:"timing,omitempty"`
 }
 
 // Logprob is a token's log-probability. In JSON it is the pair [id, logprob].

@@ -90,6 +90,7 @@ type Load struct {
 	Slots         int
 	Threads       int
 	Policy        string
+	Stacked       string // a folder with a stacked copy of the experts, to read in place of the pack's
 }
 
 // Measure asks what a load would take: of a pack, or of what an import would make.
