@@ -109,7 +109,7 @@ func (d *Decoder) Bound(bound tensor.Bound) error {
 		}
 	}
 	if bound.Sink < 0 || bound.Window < 1 || bound.Window > most-bound.Sink {
-		return fmt.Errorf("a sink of %d and a window of %d do not suit this model: give a window of at least 1, "+
+		return fmt.Errorf("a sink of %d and a window of %d do not suit this model: give a sink of 0 or more, a window of at least 1, "+
 			"and at most %d tokens for the two together", bound.Sink, bound.Window, most)
 	}
 	d.Context = endless
