@@ -159,6 +159,7 @@ var views = map[menu.Action]window.View{
 	menu.OpenChat: window.ViewChat,
 	menu.NewChat:  window.ViewNewChat,
 	menu.Import:   window.ViewImport,
+	menu.Memory:   window.ViewMemory,
 	menu.Settings: window.ViewSettings,
 }
 

@@ -59,6 +59,7 @@ func newItem() *item {
 	it.switcher = systray.AddMenuItem("Switch Model", "")
 	it.unload = it.add("Unload", menu.Unload)
 	systray.AddSeparator()
+	it.add("Memory…", menu.Memory)
 	it.add("Import…", menu.Import)
 	it.add("Settings…", menu.Settings)
 	systray.AddSeparator()

@@ -201,7 +201,7 @@ test("a full context offers to leave out old messages, to raise the budget, or t
   const turns = [passage, "Noted.", passage, "Noted.", passage, "Noted.", passage, "Noted."];
   sluice.seed({ title: "Long", turns });
   await sluice.start("granite");
-  await sluice.call("Models.SetBudget", 384 << 20);
+  await sluice.call("Memory.SetBudget", 384 << 20);
   await sluice.button("Long").click();
   await expect(sluice.reply).toBeVisible();
   await sluice.configure({ "Most tokens": "8" });

@@ -25,7 +25,7 @@ test("a dropped folder, or a file in it, is described and then imported", async 
   await expect(sluice.dialog).toContainText(
     /granitemoe, 1.3B parameters.*Disk78\d MiB.*Least memory\d+ MiB.*All of it in memory/,
   );
-  await sluice.call("Models.SetBudget", 400 << 20);
+  await sluice.call("Memory.SetBudget", 400 << 20);
   await expect(sluice.dialog).toContainText(/At 400 MiB\d+% of its experts in memory/);
   await sluice.inspect("preview");
   await page.getByLabel("Precision").selectOption("8");
@@ -142,17 +142,9 @@ test("the gauge follows the model, and the slider sets the budget", async ({ slu
   await expect(sluice.button(/^Memory: Model [89]\d\d MiB/)).toBeVisible();
 
   await sluice.button(/^Memory: /).click();
-  await page.keyboard.press("Home");
-  await expect(sluice.dialog).toContainText(/128 MiB.*Does not fit: it needs \d+ MiB/);
-  await sluice.button("Done").click();
-  await expect(page.getByRole("alert")).toContainText("too small");
-  await sluice.inspect("too-small");
-  await sluice.button("Change the budget…").click();
   await page.getByRole("slider").fill("13");
-  await expect(sluice.dialog).toContainText(/416 MiB.*\d+% of its experts in memory/);
-  await expect(sluice.dialog).toContainText(/Dense weights1[23]\d MiBExperts1\d\d MiB/);
-  await sluice.inspect("memory");
-  await sluice.button("Done").click();
+  await expect(sluice.button(/^Memory: Model [34]\d\d MiB/)).toBeVisible();
+  await sluice.button(/^Memory: /).click();
   await sluice.ask("What is the capital of France? Answer in one sentence.");
   await expect(sluice.reply).toContainText(/Paris.* \d\d% hit rate/s);
   expect(sluice.asked("Summarize")).toContainEqual(

@@ -54,9 +54,12 @@ export class Sluice {
   };
   /** What the window has asked of the desktop. */
   readonly desktop: unknown[][] = [];
+  /** The methods that have been called. */
+  readonly called: string[] = [];
   /** Anything that the page tried to fetch from elsewhere, and its uncaught errors. */
   readonly faults: string[] = [];
 
+  private machine: string[] = [];
   private harness?: ChildProcessWithoutNullStreams;
   private readonly calls = new Map<number, (line: Line) => void>();
 
@@ -80,7 +83,7 @@ export class Sluice {
       mkdirSync(join(this.home, "models"), { recursive: true });
       symlinkSync(join(work, "models", name), join(this.home, "models", name));
     }
-    this.harness = spawn(join(work, "harness"), [executable], { env: this.env });
+    this.harness = spawn(join(work, "harness"), [executable, ...this.machine], { env: this.env });
     this.harness.stderr.pipe(process.stderr);
     createInterface(this.harness.stdout).on("line", (text) => {
       const line = JSON.parse(text) as Line;
@@ -112,10 +115,17 @@ export class Sluice {
 
   call(name: string, ...args: unknown[]): Promise<unknown> {
     const id = this.calls.size;
+    this.called.push(name);
     return new Promise((resolve, reject) => {
       this.calls.set(id, (line) => (line.error === undefined ? resolve(line.result) : reject(new Error(line.error))));
       this.harness?.stdin.write(`${JSON.stringify({ id, name, args })}\n`);
     });
+  }
+
+  /** Has the guard see this machine. The first call must come before the start. */
+  async pretend(machine: { Total?: number; Others?: number; Swap?: number; Broken?: boolean }): Promise<void> {
+    this.machine = [JSON.stringify(machine)];
+    if (this.harness) await this.call("Machine.Pretend", machine);
   }
 
   drop = (...paths: string[]) => this.call("App.Dropped", paths);
@@ -224,6 +234,19 @@ export class Sluice {
         await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${size.width}-${colorScheme}.png`) });
       }
     }
+  }
+
+  /** Inspects a long page in a window that is tall enough for it, since only what is in view is checked. */
+  async inspectToTheEnd(name: string): Promise<void> {
+    await this.inspect(name);
+    for (const size of [
+      { width: compact.width, height: 2200 },
+      { width: large.width + 1, height: 1300 },
+    ]) {
+      await this.page.setViewportSize(size);
+      await this.inspect(`${name}-whole`);
+    }
+    await this.page.setViewportSize(large);
   }
 }
 

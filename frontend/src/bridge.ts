@@ -1,10 +1,11 @@
 // The page's side of app/internal/window. Wails generates the calls and their types; events are declared here.
 
 import * as Chats from "../wailsjs/go/window/Chats";
+import * as Memory from "../wailsjs/go/window/Memory";
 import * as Models from "../wailsjs/go/window/Models";
 import * as Shell from "../wailsjs/go/window/Shell";
 
-export { Chats, Models, Shell };
+export { Chats, Memory, Models, Shell };
 
 type Result<Call extends (...args: never[]) => unknown> = Awaited<ReturnType<Call>>;
 
@@ -19,7 +20,11 @@ export type Turn = Thread["turns"][number];
 export type Figures = NonNullable<Turn["figures"]>;
 export type Listed = Result<typeof Chats.List>[number];
 export type Attachment = Result<typeof Chats.Attach>;
-export type Gauge = Result<typeof Models.Gauge>;
+export type Gauge = Result<typeof Memory.Gauge>;
+export type Report = Result<typeof Memory.Report>;
+export type Sample = Report["samples"][number];
+export type Layer = Report["layers"][number];
+export type Preset = Report["presets"][number];
 export type Fit = Result<typeof Models.Fit>;
 export type Preview = Result<typeof Models.Preview>;
 export type Folder = Result<typeof Models.Folders>[number];
@@ -45,7 +50,7 @@ export interface Dropped {
 interface Events {
   state: State;
   reply: Update;
-  open: "chat" | "new-chat" | "import" | "settings";
+  open: "chat" | "new-chat" | "import" | "memory" | "settings";
   drop: Dropped[];
 }
 

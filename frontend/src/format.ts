@@ -8,6 +8,10 @@ export function size(bytes: number): string {
   return `${Number(mebibytes.toFixed(mebibytes < 10 ? 1 : 0))} MiB`;
 }
 
+export function measuredSize(bytes?: number | null): string {
+  return bytes == null ? "unavailable" : size(bytes);
+}
+
 /** Rounding never claims all or nothing for a share that lies between. */
 export function percent(share: number): string {
   if (share > 0 && share < 0.01) return "<1%";
@@ -25,14 +29,21 @@ export function sentence(message: string): string {
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }
 
+/** Whether the remedy for an error is on the Memory page. */
+export function blamesMemory(message: string): boolean {
+  return /budget|left free/.test(message);
+}
+
 /** The figures that were measured for a reply. */
-export function replyFigures({ decode_tps, ttft_ms, cache_hit_rate }: Figures): string[] {
+export function replyFigures({ decode_tps, ttft_ms, cache_hit_rate, reused_prefix_tokens, lossy }: Figures): string[] {
   const figures = [];
   if (decode_tps != null) figures.push(`${decode_tps.toFixed(decode_tps < 1 ? 2 : 1)} tokens/s`);
   if (ttft_ms != null) {
     figures.push(`${ttft_ms < 1000 ? `${Math.ceil(ttft_ms)} ms` : `${(ttft_ms / 1000).toFixed(1)} s`} to first token`);
   }
   if (cache_hit_rate != null) figures.push(`${percent(cache_hit_rate)} hit rate`);
+  if (reused_prefix_tokens > 0) figures.push(`${count(reused_prefix_tokens, "token")} reused`);
+  if (lossy) figures.push("lossy (bounded KV)");
   return figures;
 }
 
@@ -50,10 +61,10 @@ export function timeLeft(seconds: number): string {
   return minutes < 60 ? `${minutes} min left` : `${Math.floor(minutes / 60)} h ${minutes % 60} min left`;
 }
 
-/** Says how a model would run within a budget. */
-export function residency({ least_budget, fixed_bytes, expert_bytes }: Fit, budget: number): string {
+/** Says how a model would run within a budget. The share of its experts in memory is estimated unless it is given. */
+export function residency({ least_budget, fixed_bytes, expert_bytes }: Fit, budget: number, actual?: number): string {
   if (budget < least_budget) return `Does not fit: it needs ${size(least_budget)}`;
-  const share = expert_bytes === 0 ? 1 : Math.min(1, (budget - fixed_bytes) / expert_bytes);
+  const share = actual ?? (expert_bytes === 0 ? 1 : Math.min(1, (budget - fixed_bytes) / expert_bytes));
   return share === 1 ? "All of it in memory" : `${percent(share)} of its experts in memory, the rest streamed`;
 }
 

@@ -1,37 +1,35 @@
-import { effect } from "@preact/signals";
 import { render } from "preact";
 import { on } from "./bridge";
 import { App } from "./frame/App";
 import { onMac } from "./keys";
 import { listenToWindow } from "./shortcuts";
-import { app, attempt, connect, fatal, go } from "./state/app";
+import { attempt, connect, fatal, go } from "./state/app";
 import { catchUp, focusComposer, followReplies, newChat } from "./state/chat";
 import { relist } from "./state/history";
 import { followFirstStart, receiveDrop } from "./state/imports";
+import { followMemory } from "./state/memory";
+import { followAppearance } from "./state/theme";
 import "./styles/base.css";
 import "./styles/frame.css";
 import "./styles/chat.css";
 import "./styles/markdown.css";
 import "./styles/pages.css";
+import "./styles/memory.css";
 
-const views = { chat: focusComposer, "new-chat": newChat, import: () => go("models"), settings: () => go("settings") };
-
-function followAppearance(): void {
-  const systemDark = matchMedia("(prefers-color-scheme: dark)");
-  const apply = () => {
-    const { appearance } = app.value.settings;
-    document.documentElement.dataset.theme =
-      appearance === "system" ? (systemDark.matches ? "dark" : "light") : appearance;
-  };
-  effect(apply);
-  systemDark.addEventListener("change", apply);
-}
+const views = {
+  chat: focusComposer,
+  "new-chat": newChat,
+  import: () => go("models"),
+  memory: () => go("memory"),
+  settings: () => go("settings"),
+};
 
 document.documentElement.classList.toggle("mac", onMac);
 followReplies();
 await connect();
 if (!fatal.value) {
   followAppearance();
+  await followMemory();
   followFirstStart();
   listenToWindow();
   on("open", (view) => views[view]());

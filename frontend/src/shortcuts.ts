@@ -2,7 +2,7 @@
 
 import { Chats, Shell } from "./bridge";
 import { isComposing, onMac } from "./keys";
-import { app, attempt, drawerOpen, go, memoryOpen, toasts, dismiss, view, wide } from "./state/app";
+import { app, attempt, drawerOpen, go, toasts, dismiss, view, wide } from "./state/app";
 import { editing, focusComposer, newChat, regenerate, stop } from "./state/chat";
 import { attach } from "./state/draft";
 
@@ -33,7 +33,7 @@ export const shortcuts: { key: string; does: string; run: () => void }[] = [
   { key: ".", does: "Stop the reply", run: stop },
   { key: "r", does: "Regenerate the last reply", run: () => regenerate() },
   { key: "i", does: "Models", run: () => go("models") },
-  { key: "b", does: "Memory and budget", run: () => (memoryOpen.value = true) },
+  { key: "b", does: "Memory and budget", run: () => go("memory") },
   { key: "e", does: "Panel or full window", run: toggleExpanded },
   { key: ",", does: "Settings", run: () => go("settings") },
   { key: "q", does: "Quit", run: () => attempt(Shell.Quit()) },

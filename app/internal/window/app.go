@@ -1,7 +1,8 @@
 // Package window joins the page (package frontend) to app/backend. It knows no GUI library: a [Desktop] stands for one,
 // so the same code runs under Wails and under the browser tests.
 //
-// The page calls the exported methods of [Shell], [Chats] and [Models], and hears four events, each percent-encoded JSON:
+// The page calls the exported methods of [Shell], [Chats], [Models] and [Memory], and hears four events, each
+// percent-encoded JSON:
 //
 //	state   a State, whenever it changes
 //	reply   an Update of a reply that is streaming
@@ -56,12 +57,13 @@ func New(options Options, desktop Desktop) *App {
 	a := &App{options: options, desktop: desktop, cancels: map[string]context.CancelFunc{}}
 	a.state = State{Models: []backend.Model{}, Imports: []Import{}, Replies: []Reply{}, Notices: []string{}}
 	a.ctx, a.detach = context.WithCancel(context.Background())
+	options.Backend.Changed = func() { a.change(func(*State) {}) }
 	a.open = sync.OnceValues(func() (*backend.Backend, error) { return backend.Open(options.Backend) })
 	return a
 }
 
 // Bindings returns the values whose methods the page may call.
-func (a *App) Bindings() []any { return []any{&Shell{a}, &Chats{a}, &Models{a}} }
+func (a *App) Bindings() []any { return []any{&Shell{a}, &Chats{a}, &Models{a}, &Memory{a}} }
 
 // backend is for calls that follow a successful open.
 func (a *App) backend() *backend.Backend {

@@ -32,8 +32,10 @@ type Desktop interface {
 type Summary struct {
 	Working       bool // loading, replying or importing
 	ShortOfMemory bool
+	Guard         string // a state of backend.GuardStatus
 	Loaded        string // the model in memory, if any
 	LoadedBytes   int64
+	Resting       string   // the model that was unloaded unasked
 	Models        []string // that can be loaded
 }
 
@@ -45,5 +47,6 @@ const (
 	ViewChat     View = "chat"
 	ViewNewChat  View = "new-chat"
 	ViewImport   View = "import"
+	ViewMemory   View = "memory"
 	ViewSettings View = "settings"
 )

@@ -8,7 +8,7 @@ import (
 	"sluice/app/backend"
 )
 
-// Models is the page's hold on the library and on memory.
+// Models is the page's hold on the library, and on the model that is loaded.
 type Models struct{ app *App }
 
 // Load selects a model and loads it.
@@ -31,28 +31,6 @@ func (m *Models) CancelLoad() error {
 	}
 	return nil
 }
-
-// SetBudget takes bytes, or 0 for the automatic budget. A loaded model is loaded again, once any reply has ended.
-func (m *Models) SetBudget(bytes int64) error {
-	a := m.app
-	if _, err := a.backend().ChangeSettings(func(s *backend.Settings) { s.Budget = bytes }); err != nil {
-		return err
-	}
-	var reload string
-	a.change(func(s *State) {
-		a.options.Budget = 0
-		if s.Loaded != nil || s.Loading != nil || s.LoadError != "" {
-			reload = s.Settings.Model
-		}
-	})
-	if reload != "" {
-		a.Load(reload)
-	}
-	return nil
-}
-
-// Gauge says where the machine's memory is.
-func (m *Models) Gauge() (backend.Gauge, error) { return m.app.backend().Gauge() }
 
 // Fit says what a model of the library needs.
 func (m *Models) Fit(name string) (*backend.Fit, error) { return m.app.backend().Fit(m.app.ctx, name) }
@@ -146,5 +124,5 @@ func (a *App) replaceLoad(loading *Loading, work func(context.Context, func(back
 func (a *App) loadOptions() backend.LoadOptions {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return backend.LoadOptions{Budget: a.state.Settings.Budget, Threads: a.options.Threads}
+	return backend.LoadOptions{Budget: a.options.Budget, Threads: a.options.Threads}
 }

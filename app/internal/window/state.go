@@ -18,7 +18,7 @@ const (
 	progressInterval = 150 * time.Millisecond
 )
 
-// State is all that the page shows apart from conversations and the gauge.
+// State is all that the page shows apart from conversations and readings of memory.
 type State struct {
 	Version int `json:"version"` // grows with each change, since an answer to Shell.State may cross an event
 
@@ -32,6 +32,9 @@ type State struct {
 	Loaded    *backend.Loaded `json:"loaded"`
 	Loading   *Loading        `json:"loading"`
 	LoadError string          `json:"load_error"`
+
+	Resting string              `json:"resting"` // the model that was unloaded unasked
+	Guard   backend.GuardStatus `json:"guard"`
 
 	Imports []Import `json:"imports"`
 	Replies []Reply  `json:"replies"`
@@ -57,7 +60,8 @@ func (a *App) change(edit func(*State)) {
 	defer a.mu.Unlock()
 	before, _ := json.Marshal(a.state)
 	edit(&a.state)
-	a.state.Settings, a.state.Loaded = b.Settings(), b.Status().Loaded
+	status := b.Status()
+	a.state.Settings, a.state.Loaded, a.state.Resting, a.state.Guard = b.Settings(), status.Loaded, status.Resting, status.Guard
 	a.state.Settings.Budget = cmp.Or(a.options.Budget, a.state.Settings.Budget)
 	a.state.Notices = append([]string{}, b.Notices()...)
 	if after, _ := json.Marshal(a.state); !bytes.Equal(before, after) {
@@ -71,6 +75,7 @@ func (a *App) change(edit func(*State)) {
 func (a *App) summarize() {
 	s := &a.state
 	summary := Summary{Working: s.Loading != nil || len(s.Replies) > 0 || slices.ContainsFunc(s.Imports, Import.running)}
+	summary.Guard, summary.Resting = s.Guard.State, s.Resting
 	for _, model := range s.Models {
 		if model.Problem == "" {
 			summary.Models = append(summary.Models, model.Name)
@@ -78,7 +83,7 @@ func (a *App) summarize() {
 	}
 	if gauge, err := a.backend().Gauge(); err == nil {
 		summary.ShortOfMemory = gauge.Short
-		summary.LoadedBytes = (gauge.Dense + gauge.Experts + gauge.KV + gauge.Working) >> 20 << 20
+		summary.LoadedBytes = (gauge.Dense + gauge.Experts + gauge.KV + gauge.States + gauge.Working) >> 20 << 20
 	}
 	if s.Loaded != nil {
 		summary.Loaded = s.Loaded.Name

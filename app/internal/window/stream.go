@@ -22,6 +22,14 @@ type Update struct {
 	Error     string            `json:"error,omitempty"` // why the reply could not be saved
 }
 
+// goOn drops a pause that is over, so that one in an update is always its latest news.
+func (u *Update) goOn() *Update {
+	if u.Progress != nil && u.Progress.Stage == "paused" {
+		u.Progress = nil
+	}
+	return u
+}
+
 // A stream gathers one reply's news into updates. News waits at most one interval, and nothing is sent without any.
 type stream struct {
 	emit func(Update)
@@ -35,8 +43,8 @@ func newStream(id string, emit func(Update)) *stream {
 	return &stream{emit: emit, pending: Update{ID: id}}
 }
 
-func (s *stream) text(delta string)           { s.add(func(u *Update) { u.Text += delta }) }
-func (s *stream) reasoning(delta string)      { s.add(func(u *Update) { u.Reasoning += delta }) }
+func (s *stream) text(delta string)           { s.add(func(u *Update) { u.goOn().Text += delta }) }
+func (s *stream) reasoning(delta string)      { s.add(func(u *Update) { u.goOn().Reasoning += delta }) }
 func (s *stream) progress(p backend.Progress) { s.add(func(u *Update) { u.Progress = &p }) }
 
 // finish sends the last update at once. No other method may follow it.

@@ -67,6 +67,19 @@ func TestStreamBatchesNewsAndIsSilentWithout(t *testing.T) {
 	})
 }
 
+func TestStreamReportsAPauseOnlyWhileItLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var p page
+		s, pause := newStream("r", p.emit), backend.Progress{Stage: "paused", Done: 1, Total: 2}
+		s.text("a")
+		s.progress(pause)
+		p.expect(t, Update{ID: "r", Text: "a", Progress: &pause})
+		s.progress(pause)
+		s.text("b")
+		p.expect(t, Update{ID: "r", Seq: 1, Text: "b"})
+	})
+}
+
 func TestStreamKeepsTextAndOrderAtAnyPace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var p page

@@ -5,6 +5,7 @@ package menu
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"io"
 	"iter"
@@ -18,8 +19,10 @@ import (
 type State struct {
 	Working       bool     `json:"working"`
 	ShortOfMemory bool     `json:"short_of_memory"`
+	Guard         string   `json:"guard"` // "yielding", "paused" or "unloaded" while it gives way
 	Loaded        string   `json:"loaded"`
 	LoadedBytes   int64    `json:"loaded_bytes"` // 0 if it is not known
+	Resting       string   `json:"resting"`      // the model that was unloaded unasked
 	Models        []string `json:"models"`
 }
 
@@ -32,6 +35,7 @@ const (
 	NewChat  Action = "new-chat"
 	Load     Action = "load"
 	Unload   Action = "unload"
+	Memory   Action = "memory"
 	Import   Action = "import"
 	Settings Action = "settings"
 	Quit     Action = "quit"
@@ -61,9 +65,18 @@ func Lines[T State | Click](r io.Reader) iter.Seq[T] {
 	}
 }
 
-// Icon is "idle", "working" or "short". A shortage comes first, as it may need the user.
+// givingWay has the words for each step of the guard. Each has an icon of the same name.
+var givingWay = map[string]string{
+	"yielding": "giving way to other apps",
+	"paused":   "paused for other apps",
+	"unloaded": "unloaded for other apps",
+}
+
+// Icon is a step of the guard, or else "short", "working" or "idle". A shortage comes first, as it may need the user.
 func (s State) Icon() string {
 	switch {
+	case givingWay[s.Guard] != "":
+		return s.Guard
 	case s.ShortOfMemory:
 		return "short"
 	case s.Working:
@@ -72,14 +85,17 @@ func (s State) Icon() string {
 	return "idle"
 }
 
-// Status is the menu's line about the loaded model.
+// Status is the menu's line about the model.
 func (s State) Status() string {
-	parts := []string{"No Model Loaded"}
-	if s.Loaded != "" {
-		parts[0] = Label(s.Loaded)
-		if s.LoadedBytes > 0 {
-			parts = append(parts, humanize.IBytes(uint64(s.LoadedBytes)))
-		}
+	parts := []string{Label(cmp.Or(s.Loaded, s.Resting, "No Model Loaded"))}
+	if s.Loaded != "" && s.LoadedBytes > 0 {
+		parts = append(parts, humanize.IBytes(uint64(s.LoadedBytes)))
+	}
+	if step := givingWay[s.Guard]; step != "" {
+		return strings.Join(append(parts, step), " · ")
+	}
+	if s.Loaded == "" && s.Resting != "" {
+		parts = append(parts, "unloaded until the next message")
 	}
 	if s.ShortOfMemory {
 		parts = append(parts, "short of memory")

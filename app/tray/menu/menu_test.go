@@ -34,6 +34,11 @@ func TestWhatAStateShows(t *testing.T) {
 		{State{Loaded: "olmoe", LoadedBytes: 3 << 29}, "idle", "olmoe · 1.5 GiB"},
 		{State{Loaded: "a_b\n\x00c"}, "idle", "a_b  c"},
 		{State{Loaded: "olmoe", Working: true, ShortOfMemory: true}, "short", "olmoe · short of memory"},
+		{State{Loaded: "olmoe", LoadedBytes: 1 << 30, Working: true, Guard: "yielding"}, "yielding", "olmoe · 1.0 GiB · giving way to other apps"},
+		{State{Loaded: "olmoe", ShortOfMemory: true, Guard: "paused"}, "paused", "olmoe · paused for other apps"},
+		{State{Resting: "olmoe", Guard: "unloaded"}, "unloaded", "olmoe · unloaded for other apps"},
+		{State{Resting: "olmoe", Guard: "watching"}, "idle", "olmoe · unloaded until the next message"},
+		{State{Loaded: "olmoe", Working: true, Guard: "unavailable"}, "working", "olmoe"},
 		{State{Loaded: long}, "idle", strings.Repeat("語", 24) + "…" + strings.Repeat("語", 19) + "-4bit"},
 	} {
 		if icon, status := c.state.Icon(), c.state.Status(); icon != c.icon || status != c.status {

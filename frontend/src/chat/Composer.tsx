@@ -1,14 +1,12 @@
-import { useComputed } from "@preact/signals";
 import { ArrowUp, Paperclip, SlidersHorizontal, Square } from "lucide-preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { IconButton } from "../controls/Button";
-import { count } from "../format";
 import { isComposing, isSubmit } from "../keys";
 import { pickAttachments } from "../shortcuts";
-import { app, selectedModel } from "../state/app";
-import { canSend, editing, focusRequests, liveOf, runningReply, send, stop, thread } from "../state/chat";
+import { canSend, editing, focusRequests, runningReply, send, stop, thread } from "../state/chat";
 import { detach, draft, editDraft, openID } from "../state/draft";
 import { ChatSettings } from "./ChatSettings";
+import { ContextMeter } from "./ContextMeter";
 import { Chip, Field } from "./Field";
 
 export function Composer() {
@@ -68,43 +66,5 @@ export function Composer() {
       </div>
       {settingsOpen && <ChatSettings onClose={() => setSettingsOpen(false)} />}
     </div>
-  );
-}
-
-/** The conversation so far and the files about to be sent, against what the model and the budget hold. */
-function ContextMeter() {
-  const figures = thread.value.turns.findLast((turn) => turn.figures?.prompt_tokens)?.figures;
-  const beingRead = useComputed(() => {
-    const progress = runningReply.value ? liveOf(runningReply.value).value?.progress : undefined;
-    return progress?.stage === "reading" ? progress.total : 0;
-  });
-  const past = Math.max(beingRead.value, figures ? figures.prompt_tokens + figures.reply_tokens : 0);
-  const used = draft.value.attached.reduce((sum, { file }) => sum + (file?.tokens ?? 0), past);
-  const { loaded } = app.value;
-  if (loaded?.name !== selectedModel.value) return <span class="context">{used > 0 && count(used, "token")}</span>;
-
-  const limit = loaded.budget_tokens;
-  const share = Math.min(1, used / limit);
-  const text = `${used.toLocaleString("en")} of ${count(limit, "token")}`;
-  const why =
-    limit < loaded.context_tokens
-      ? `: the budget holds ${count(limit, "token")} of the model's ${loaded.context_tokens.toLocaleString("en")}`
-      : "";
-  return (
-    <span
-      class={share > 0.9 ? "context nearly-full" : "context"}
-      role="meter"
-      aria-label="Context"
-      aria-valuenow={Math.min(used, limit)}
-      aria-valuemax={limit}
-      aria-valuetext={text}
-      title={`Context${why}`}
-    >
-      {text}
-      <svg viewBox="0 0 16 16" aria-hidden>
-        <circle cx="8" cy="8" r="6" />
-        <circle cx="8" cy="8" r="6" pathLength="1" stroke-dasharray={`${share} 1`} />
-      </svg>
-    </span>
   );
 }

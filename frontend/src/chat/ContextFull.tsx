@@ -1,9 +1,10 @@
-import { type Figures, Models, type Turn } from "../bridge";
+import { type Figures, Memory, type Turn } from "../bridge";
 import { Notice } from "../controls/Notice";
 import { count, size } from "../format";
-import { attempt, gauge } from "../state/app";
+import { attempt } from "../state/app";
 import { configure, editing, newChat, regenerate, thread } from "../state/chat";
 import { restoreDraft } from "../state/draft";
+import { gauge } from "../state/memory";
 
 const budgetStep = 64 * 2 ** 20;
 
@@ -26,7 +27,7 @@ export function ContextFull({ turn, figures }: { turn: Turn; figures: Figures })
   }
 
   async function raiseBudget() {
-    await Models.SetBudget(raised);
+    await Memory.SetBudget(raised);
     regenerate(turn);
   }
 

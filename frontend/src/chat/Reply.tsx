@@ -1,11 +1,11 @@
 import { RefreshCw } from "lucide-preact";
-import type { Turn } from "../bridge";
+import type { Progress, Turn } from "../bridge";
 import { CopyButton, IconButton } from "../controls/Button";
 import { Notice } from "../controls/Notice";
 import { ProgressBar } from "../controls/ProgressBar";
-import { count, replyFigures } from "../format";
-import { memoryOpen } from "../state/app";
-import { busy, liveOf, regenerate } from "../state/chat";
+import { blamesMemory, count, replyFigures, size } from "../format";
+import { go } from "../state/app";
+import { busy, focusComposer, liveOf, regenerate, stop } from "../state/chat";
 import { Branches } from "./Branches";
 import { ContextFull } from "./ContextFull";
 import { Markdown } from "./Markdown";
@@ -28,7 +28,7 @@ export function Reply({ turn, last }: { turn: Turn; last: boolean }) {
   if (figures?.omitted) facts.push(`${count(figures.omitted, "early message")} left out`);
 
   return (
-    <article class="reply" id={turn.id} aria-label="Reply" aria-busy={running}>
+    <article class="reply" id={turn.id} aria-label="Reply" aria-busy={running && !live?.pause}>
       {reasoning && (
         // It is open while it is all there is to see, and folds when the answer starts.
         <details class="reasoning" open={running && !content}>
@@ -37,7 +37,8 @@ export function Reply({ turn, last }: { turn: Turn; last: boolean }) {
         </details>
       )}
       {content && <Markdown text={content} />}
-      {running && !content && !reasoning && (
+      {live?.pause && <Paused pause={live.pause} />}
+      {running && !content && !reasoning && !live?.pause && (
         <ProgressBar
           progress={live?.progress}
           tokenStage="reading"
@@ -47,9 +48,7 @@ export function Reply({ turn, last }: { turn: Turn; last: boolean }) {
       {last && turn.status === "failed" && (
         <Notice failure title="The reply failed" message={turn.error}>
           <button onClick={() => regenerate(turn)}>Retry</button>
-          {turn.error.includes("budget") && (
-            <button onClick={() => (memoryOpen.value = true)}>Change the budget…</button>
-          )}
+          {blamesMemory(turn.error) && <button onClick={() => go("memory")}>Change the budget…</button>}
         </Notice>
       )}
       {last && figures?.full && <ContextFull turn={turn} figures={figures} />}
@@ -71,5 +70,25 @@ export function Reply({ turn, last }: { turn: Turn; last: boolean }) {
         </footer>
       )}
     </article>
+  );
+}
+
+function Paused({ pause: { done: allowed, total: needed } }: { pause: Progress }) {
+  const spare = allowed < 2 ** 20 ? "none" : `only ${size(allowed)}`;
+  return (
+    <Notice
+      title="Paused for other apps"
+      message={`The model needs ${size(needed)}, and this computer could spare ${spare}. The reply will go on by itself, with the same words, when there is room.`}
+    >
+      <button
+        onClick={() => {
+          stop();
+          focusComposer();
+        }}
+      >
+        Stop the reply
+      </button>
+      <button onClick={() => go("memory")}>Show memory…</button>
+    </Notice>
   );
 }

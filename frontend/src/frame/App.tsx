@@ -7,16 +7,18 @@ import { Welcome } from "../chat/Welcome";
 import { IconButton } from "../controls/Button";
 import { Notice } from "../controls/Notice";
 import { ProgressBar } from "../controls/ProgressBar";
+import { blamesMemory } from "../format";
 import { ImportDialog } from "../pages/ImportDialog";
+import { MemoryPage } from "../pages/MemoryPage";
 import { ModelsPage } from "../pages/ModelsPage";
 import { SettingsPage } from "../pages/SettingsPage";
-import { app, attempt, dismiss, drawerOpen, fatal, memoryOpen, selectedModel, toasts, view, wide } from "../state/app";
+import { app, attempt, dismiss, drawerOpen, fatal, go, selectedModel, toasts, view, wide } from "../state/app";
 import { thread } from "../state/chat";
 import { openID } from "../state/draft";
 import { offered } from "../state/imports";
 import { RenameDialog } from "./chatActions";
-import { MemoryDialog, StatusBar } from "./Memory";
 import { Sidebar } from "./Sidebar";
+import { StatusBar } from "./StatusBar";
 import { Toolbar } from "./Toolbar";
 
 export function App() {
@@ -40,6 +42,7 @@ export function App() {
           <Banners />
           {view.value === "chat" && <ChatPage />}
           {view.value === "models" && <ModelsPage />}
+          {view.value === "memory" && <MemoryPage />}
           {view.value === "settings" && <SettingsPage />}
         </main>
         <StatusBar />
@@ -47,7 +50,6 @@ export function App() {
       <Toasts />
       <DropHint />
       <RenameDialog />
-      {memoryOpen.value && <MemoryDialog />}
       {source !== undefined && <ImportDialog key={source} source={source} />}
     </>
   );
@@ -83,8 +85,8 @@ function Banners() {
       {load_error && (
         <Notice failure title="The model could not be loaded" message={load_error}>
           <button onClick={() => attempt(Models.Load(selectedModel.value))}>Retry</button>
-          {load_error.includes("budget") && (
-            <button onClick={() => (memoryOpen.value = true)}>Change the budget…</button>
+          {blamesMemory(load_error) && view.value !== "memory" && (
+            <button onClick={() => go("memory")}>Change the budget…</button>
           )}
           <button onClick={() => attempt(Models.CancelLoad())}>Dismiss</button>
         </Notice>

@@ -1,4 +1,4 @@
-import { Boxes, Ellipsis, Search, Settings } from "lucide-preact";
+import { Boxes, Ellipsis, Gauge, Search, Settings } from "lucide-preact";
 import { Fragment } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Listed } from "../bridge";
@@ -71,6 +71,9 @@ export function Sidebar() {
       <footer>
         <button aria-current={view.value === "models"} onClick={() => go("models")}>
           <Boxes aria-hidden /> Models
+        </button>
+        <button aria-current={view.value === "memory"} onClick={() => go("memory")}>
+          <Gauge aria-hidden /> Memory
         </button>
         <button aria-current={view.value === "settings"} onClick={() => go("settings")}>
           <Settings aria-hidden /> Settings

@@ -11,7 +11,7 @@ import {
 import { Models } from "../bridge";
 import { IconButton } from "../controls/Button";
 import { Menu, type MenuItem } from "../controls/Menu";
-import { percent, size } from "../format";
+import { capitalized, percent, size } from "../format";
 import { toggleExpanded } from "../shortcuts";
 import { app, attempt, drawerOpen, go, selectedModel, view, wide } from "../state/app";
 import { focusComposer, newChat, thread } from "../state/chat";
@@ -27,7 +27,7 @@ export function Toolbar() {
       {chatting && !wide.value && (
         <IconButton icon={PanelLeft} label="Show chats" onClick={() => (drawerOpen.value = true)} />
       )}
-      {chatting ? <ModelMenu /> : <h1>{view.value === "models" ? "Models" : "Settings"}</h1>}
+      {chatting ? <ModelMenu /> : <h1>{capitalized(view.value)}</h1>}
       <span class="spacer" />
       {view.value !== "models" && <ImportBadge />}
       {chatting && conversation.id && (
@@ -47,7 +47,7 @@ export function Toolbar() {
 }
 
 function ModelMenu() {
-  const { models, loaded, loading } = app.value;
+  const { models, loaded, loading, guard } = app.value;
   const selected = selectedModel.value;
   const items: MenuItem[] = models.map((model) => ({
     label: model.name,
@@ -59,7 +59,8 @@ function ModelMenu() {
   items.push({ label: "Import and manage…", apart: items.length > 0, run: () => go("models") });
   if (loaded) items.push({ label: "Unload", run: () => attempt(Models.Unload()) });
 
-  const status = loaded?.name === selected ? "loaded" : loading ? "loading" : "not loaded";
+  const held = guard.state === "paused" || guard.state === "unloaded";
+  const status = loaded?.name === selected ? (held ? "paused" : "loaded") : loading ? "loading" : "not loaded";
   return (
     <Menu
       class="model-menu"

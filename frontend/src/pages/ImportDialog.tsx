@@ -5,7 +5,8 @@ import { Notice } from "../controls/Notice";
 import { ProgressBar } from "../controls/ProgressBar";
 import { useResult } from "../controls/useResult";
 import { count, parameters, residency, size } from "../format";
-import { app, budget, go } from "../state/app";
+import { app, go } from "../state/app";
+import { budget } from "../state/memory";
 import { offered } from "../state/imports";
 
 /** Says what a source is and what it would take, before anything is written. */

@@ -5,7 +5,7 @@ import { IconButton } from "../controls/Button";
 import { count, sentence, size } from "../format";
 import { keyLabel } from "../keys";
 import { shortcuts } from "../shortcuts";
-import { app, attempt, memoryOpen, toast } from "../state/app";
+import { app, attempt, go, toast } from "../state/app";
 import { exportChats } from "../state/chat";
 import { relist } from "../state/history";
 
@@ -52,7 +52,7 @@ export function SettingsPage() {
           <Hotkey />
           <li>
             <div>Memory budget</div>
-            <button aria-label="Change the memory budget" onClick={() => (memoryOpen.value = true)}>
+            <button aria-label="Change the memory budget" onClick={() => go("memory")}>
               {settings.budget ? size(settings.budget) : "Automatic"}…
             </button>
           </li>

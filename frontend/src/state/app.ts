@@ -1,7 +1,7 @@
 // What Go says of the app, and where in it the user is.
 
 import { computed, signal } from "@preact/signals";
-import { type Gauge, messageOf, Models, on, Shell, type State } from "../bridge";
+import { messageOf, on, Shell, type State } from "../bridge";
 import { sentence } from "../format";
 
 /** The sidebar stays open from this width, in step with frame.css. */
@@ -15,11 +15,9 @@ export const app = computed(() => {
   return received.value;
 });
 
-export const view = signal<"chat" | "models" | "settings">("chat");
+export const view = signal<"chat" | "models" | "memory" | "settings">("chat");
 export const wide = signal(wideQuery.matches);
 export const drawerOpen = signal(false);
-export const memoryOpen = signal(false);
-export const gauge = signal<Gauge | undefined>(undefined);
 
 export const usableModels = computed(() => app.value.models.filter((model) => !model.problem));
 
@@ -28,11 +26,6 @@ export const selectedModel = computed(() => {
   const { models, settings } = app.value;
   return models.some((model) => model.name === settings.model) ? settings.model : (usableModels.value[0]?.name ?? "");
 });
-
-/** The budget that a model would be loaded with now. */
-export const budget = computed(
-  () => app.value.settings.budget || (app.value.loaded?.budget ?? gauge.value?.default_budget ?? 0),
-);
 
 export function go(to: typeof view.value): void {
   view.value = to;
@@ -71,22 +64,6 @@ function accept(state: State): void {
   received.value = state;
 }
 
-/** Drawing is most of what an idle window costs, so other apps' memory must move by a hundredth of the whole. */
-function looksTheSame(shown: Gauge, now: Gauge): boolean {
-  const near = (step: number, ...keys: Exclude<keyof Gauge, "short">[]) =>
-    keys.every((key) => Math.abs(shown[key] - now[key]) < step);
-  return (
-    shown.short === now.short &&
-    near(2 ** 23, "dense", "experts", "kv", "working", "swap") &&
-    near(now.total / 100, "free", "default_budget")
-  );
-}
-
-export async function readGauge(): Promise<void> {
-  const reading = await Models.Gauge().catch(() => undefined);
-  if (memoryOpen.value || !reading || !gauge.value || !looksTheSame(gauge.value, reading)) gauge.value = reading;
-}
-
 export async function connect(): Promise<void> {
   wideQuery.addEventListener("change", () => {
     wide.value = wideQuery.matches;
@@ -94,14 +71,10 @@ export async function connect(): Promise<void> {
   });
   on("state", accept);
   try {
-    const state = await Shell.State();
-    await readGauge();
-    accept(state);
+    accept(await Shell.State());
   } catch (error) {
     fatal.value = messageOf(error);
     return;
   }
   addEventListener("focus", () => attempt(Shell.State()));
-  computed(() => JSON.stringify([app.value.loaded, app.value.replies])).subscribe(() => void readGauge());
-  setInterval(() => document.hidden || void readGauge(), 3000);
 }

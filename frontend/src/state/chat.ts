@@ -13,6 +13,8 @@ export interface Live {
   content: string;
   reasoning: string;
   progress?: Progress;
+  /** Set while the guard holds the reply. Any other news ends that. */
+  pause?: Progress;
   /** The reply as it was saved, once it has ended. */
   turn?: Turn;
 }
@@ -171,10 +173,12 @@ export function followReplies(): void {
     const live = liveOf(update.id);
     // A page that was reloaded has missed the start, and waits for the whole reply.
     if (!live.value && update.seq > 0 && !update.done) return;
+    const pause = update.progress?.stage === "paused" ? update.progress : undefined;
     live.value = {
       content: (live.value?.content ?? "") + (update.text ?? ""),
       reasoning: (live.value?.reasoning ?? "") + (update.reasoning ?? ""),
-      progress: update.progress ?? live.value?.progress,
+      progress: (pause ? undefined : update.progress) ?? live.value?.progress,
+      pause,
     };
     if (!update.done) return;
     const held = thread.value.turns.find((turn) => turn.id === update.id);

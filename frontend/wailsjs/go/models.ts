@@ -21,20 +21,39 @@ export namespace backend {
 	    dense: number;
 	    experts: number;
 	    kv: number;
+	    states: number;
 	    working: number;
 	    window: number;
 	    others: number;
 	    free: number;
-	    swap: number;
+	    swap?: number;
 	    budget: number;
+	    limit: number;
 	    default_budget: number;
 	    short: boolean;
+	}
+	export interface GuardStatus {
+	    state: string;
+	    summary: string;
 	}
 	export interface ImportRequest {
 	    source: string;
 	    name?: string;
 	    quantize?: string;
 	    folder?: string;
+	}
+	export interface LayerResidency {
+	    experts: number;
+	    resident: string;
+	}
+	export interface Line {
+	    name: string;
+	    text: string;
+	}
+	export interface LogEntry {
+	    time: number;
+	    kind: string;
+	    text: string;
 	}
 	export interface Model {
 	    name: string;
@@ -44,6 +63,21 @@ export namespace backend {
 	    folder: string;
 	    unavailable: boolean;
 	}
+	export interface Preset {
+	    name: string;
+	    budget: number;
+	    leave_free: number;
+	    swap_allowed: number;
+	}
+	export interface Sample {
+	    time: number;
+	    footprint?: number;
+	    available?: number;
+	    limit?: number;
+	    budget?: number;
+	    swap?: number;
+	    hit_rate?: number;
+	}
 	export interface Settings {
 	    model: string;
 	    budget: number;
@@ -52,6 +86,14 @@ export namespace backend {
 	    hotkey: string;
 	    appearance: string;
 	    expanded: boolean;
+	    guard: string;
+	    leave_free: number;
+	    swap_allowed: number;
+	    idle_minutes: number;
+	    prefix_cache: number;
+	    prefix_cache_off: boolean;
+	    sink: number;
+	    window: number;
 	}
 
 }
@@ -90,6 +132,8 @@ export namespace history {
 	export interface Figures {
 	    prompt_tokens: number;
 	    reply_tokens: number;
+	    reused_prefix_tokens: number;
+	    lossy: boolean;
 	    omitted: number;
 	    decode_tps?: number;
 	    ttft_ms?: number;
@@ -169,6 +213,14 @@ export namespace window {
 	    id: string;
 	    conversation: string;
 	}
+	export interface Report {
+	    presets: backend.Preset[];
+	    samples: backend.Sample[];
+	    layers: backend.LayerResidency[];
+	    log: backend.LogEntry[];
+	    arithmetic: backend.Line[];
+	    prefix_bytes?: number;
+	}
 	export interface State {
 	    version: number;
 	    settings: backend.Settings;
@@ -179,6 +231,8 @@ export namespace window {
 	    loaded?: wire.Loaded;
 	    loading?: Loading;
 	    load_error: string;
+	    resting: string;
+	    guard: backend.GuardStatus;
 	    imports: Import[];
 	    replies: Reply[];
 	    notices: string[];
@@ -201,6 +255,9 @@ export namespace wire {
 	    budget_tokens: number;
 	    resident_share?: number;
 	    notes: string[];
+	    sink: number;
+	    window: number;
+	    lossy: boolean;
 	    thinking: string[];
 	}
 	export interface Preview {

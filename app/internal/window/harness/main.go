@@ -1,6 +1,8 @@
 // Command harness runs the window's real bindings for the browser tests, with the tests in the place of Wails.
 //
-//	harness SLUICE_EXECUTABLE
+//	harness SLUICE_EXECUTABLE [MACHINE]
+//
+// MACHINE is a Pretence in JSON, for the guard to see in place of the real machine.
 //
 // Each line of standard input is a call, {id, name, args}, and each line of output its {id, result} or {id, error}, or
 // else an {event, data}. What the window asks of the desktop goes out as the event "desktop".
@@ -9,6 +11,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"log"
 	"os"
 	"reflect"
 	"strings"
@@ -27,10 +30,17 @@ type call struct {
 
 func main() {
 	d := &Desktop{out: json.NewEncoder(os.Stdout), picks: make(chan []string, 8)}
-	app := window.New(window.Options{Backend: backend.Config{Worker: os.Args[1]}}, d)
+	config, machine := backend.Config{Worker: os.Args[1]}, &Machine{}
+	if len(os.Args) > 2 {
+		if err := json.Unmarshal([]byte(os.Args[2]), &machine.pretended); err != nil {
+			log.Fatal(err)
+		}
+		config.Probe = machine.probe
+	}
+	app := window.New(window.Options{Backend: config}, d)
 	defer app.Close()
 	bound := map[string]reflect.Value{}
-	for _, value := range append(app.Bindings(), app, d) {
+	for _, value := range append(app.Bindings(), app, d, machine) {
 		bound[reflect.TypeOf(value).Elem().Name()] = reflect.ValueOf(value)
 	}
 	app.Start()

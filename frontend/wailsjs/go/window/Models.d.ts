@@ -14,8 +14,6 @@ export function Fit(arg1:string):Promise<wire.Fit>;
 
 export function Folders():Promise<Array<backend.Folder>>;
 
-export function Gauge():Promise<backend.Gauge>;
-
 export function Import(arg1:backend.ImportRequest):Promise<void>;
 
 export function Load(arg1:string):Promise<void>;
@@ -33,8 +31,6 @@ export function Remove(arg1:string):Promise<void>;
 export function RemoveFolder(arg1:string):Promise<void>;
 
 export function Select(arg1:string):Promise<void>;
-
-export function SetBudget(arg1:number):Promise<void>;
 
 export function SetImportFolder(arg1:string):Promise<void>;
 

@@ -22,10 +22,6 @@ export function Folders() {
   return window['go']['window']['Models']['Folders']();
 }
 
-export function Gauge() {
-  return window['go']['window']['Models']['Gauge']();
-}
-
 export function Import(arg1) {
   return window['go']['window']['Models']['Import'](arg1);
 }
@@ -60,10 +56,6 @@ export function RemoveFolder(arg1) {
 
 export function Select(arg1) {
   return window['go']['window']['Models']['Select'](arg1);
-}
-
-export function SetBudget(arg1) {
-  return window['go']['window']['Models']['SetBudget'](arg1);
 }
 
 export function SetImportFolder(arg1) {
