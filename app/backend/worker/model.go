@@ -57,10 +57,16 @@ func (w *worker) load(ctx context.Context, request *wire.Load) (m *model, err er
 	if m.pack, err = storage.NewLibrary(request.Library).Open(request.Name); err != nil {
 		return nil, err
 	}
+	var source experts.Source // nil for the pack's own
+	if request.Stacked != "" {
+		if source, err = m.pack.OpenStacked(request.Stacked); err != nil {
+			return nil, err
+		}
+	}
 	m.Model, err = engine.Load(ctx, m.pack, engine.Options{
-		Backend: m.opener(), Budget: request.Allowance.Budget, Slots: request.Slots, Policy: experts.Policy(request.Policy),
+		Backend: w.wrap(m.opener()), Budget: request.Allowance.Budget, Slots: request.Slots, Policy: experts.Policy(request.Policy),
 		Control: &w.orders.control, Sink: request.Sink, Window: request.Window, Build: request.Build,
-		Footprint: m.baseline, Progress: w.report,
+		Source: source, Footprint: m.baseline, Progress: w.report,
 		Changed: func(status engine.Status) { w.send(wire.Event{Standing: m.standing(status)}) },
 	})
 	if refusal, tooSmall := errors.AsType[*engine.BudgetError](err); tooSmall && refusal.Budget < request.Allowance.Budget {

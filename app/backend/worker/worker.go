@@ -33,7 +33,10 @@ const (
 )
 
 // RunIfAsked makes this process a worker if that is what it was started as, and then never returns.
-func RunIfAsked() {
+func RunIfAsked() { RunWrapped(func(opener tensor.Opener) tensor.Opener { return opener }) }
+
+// RunWrapped is [RunIfAsked] for a test that stands between a loaded model and its backend.
+func RunWrapped(wrap func(tensor.Opener) tensor.Opener) {
 	if len(os.Args) != 2 || os.Args[1] != wire.Argument {
 		return
 	}
@@ -43,7 +46,7 @@ func RunIfAsked() {
 	debug.SetGCPercent(gcPercent)
 	syscall.CloseOnExec(wire.EventDescriptor) // MLX may start a compiler
 
-	w := &worker{events: json.NewEncoder(os.NewFile(wire.EventDescriptor, "events"))}
+	w := &worker{events: json.NewEncoder(os.NewFile(wire.EventDescriptor, "events")), wrap: wrap}
 	for jobs := w.readJobs(); ; {
 		job, more := w.next(jobs)
 		if !more {
@@ -120,6 +123,7 @@ type worker struct {
 	sending sync.Mutex // import reports from several goroutines
 	events  *json.Encoder
 	orders  orders
+	wrap    func(tensor.Opener) tensor.Opener
 	model   *model
 }
 
