@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -69,7 +70,7 @@ func (c *Control) UseStore(store PrefixStore) { c.send(func(m *Model) { m.saved.
 // Forget deletes the states that only this conversation used, in memory and in the store.
 func (c *Control) Forget(conversation string) { c.send(func(m *Model) { m.forget(conversation) }) }
 
-// ForgetAll deletes every state in memory. The store is the caller's to clear.
+// ForgetAll deletes every state, in memory and in the store.
 func (c *Control) ForgetAll() { c.send((*Model).forgetAll) }
 
 func (c *Control) send(errand func(*Model)) {
@@ -113,8 +114,8 @@ func (c *Control) during(ctx context.Context, hook *context.CancelCauseFunc, wor
 		return errOrders
 	}
 	err := work(inner)
-	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
-		return context.Cause(inner)
+	if inner.Err() != nil && errors.Is(err, inner.Err()) {
+		return cmp.Or(ctx.Err(), errOrders)
 	}
 	return err
 }

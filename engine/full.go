@@ -76,16 +76,19 @@ func (s *Session) holdText(ctx context.Context, textBytes int) (err error) {
 		}
 	}()
 	// The KV is not given up for a text that would have no room even so.
-	if s.model.takeOrders(); s.model.memory.least(s.need(1, 1)).sum() > s.model.memory.budget {
+	if s.model.takeOrders(); s.checkBudget(1) != nil {
 		return s.overText(textBytes)
 	}
 	return s.model.obeying(func() error {
-		err := s.makeRoom(ctx, s.room, 1)
-		if isOverBudget(err) {
+		tokens := s.room
+		if s.checkBudget(tokens) != nil {
 			s.putAway(ctx)
-			err = s.makeRoom(ctx, 1, 1)
+			tokens = 1
 		}
-		return err
+		if n := s.need(tokens, 1); !s.model.mayRun(n) {
+			return s.model.giveWay(ctx, n) // only a reply waits, since it can say so
+		}
+		return s.makeRoom(ctx, tokens, 1)
 	})
 }
 

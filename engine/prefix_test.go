@@ -21,6 +21,7 @@ import (
 type faulty struct {
 	*prefixes.Store
 	failReadsEvery, failWritesEvery int64
+	onWrite                         func()
 	reads, writes                   atomic.Int64
 }
 
@@ -39,6 +40,9 @@ func (f *faulty) Read(id string, part int, into []byte) error {
 }
 
 func (f *faulty) Write(id string, part, parts int, rank int64, owner string, data []byte) (bool, error) {
+	if f.onWrite != nil {
+		f.onWrite()
+	}
 	if count := f.writes.Add(1); f.failWritesEvery > 0 && count%f.failWritesEvery == 0 {
 		return false, errors.New("the disk is full")
 	}
@@ -310,6 +314,18 @@ func TestForgettingAConversationLeavesWhatOthersUsed(t *testing.T) {
 	})
 	if top, err := store.TopRank(); top != 0 || err != nil {
 		t.Errorf("the store still has entries, up to rank %d (%v)", top, err)
+	}
+}
+
+func TestWhatIsDeletedDuringTheLastSaveIsNotKept(t *testing.T) {
+	pack := importPack(t, tiny("granitemoe"), "")
+	for _, remove := range []func(*Control){(*Control).ForgetAll, func(c *Control) { c.Forget("a") }} {
+		store, options := newStore(t), Options{Backend: cpu.Opener(2), Control: new(Control)}
+		store.onWrite = func() { remove(options.Control) }
+		withStore(t, pack, options, store, func(s *Session) { answer(t, s, greedy("a", words(1, 1000))) })
+		if top, err := store.TopRank(); top != 0 || err != nil || store.writes.Load() == 0 {
+			t.Errorf("after %d writes the store has entries up to rank %d (%v)", store.writes.Load(), top, err)
+		}
 	}
 }
 

@@ -29,6 +29,16 @@ func (s *Session) need(tokens, pass int) need {
 	return n
 }
 
+// checkBudget refuses a context that the budget could not read from its start, as it must if the guard takes it away.
+// So what is refused does not depend on what is cached.
+func (s *Session) checkBudget(tokens int) error {
+	memory := &s.model.memory
+	if least := memory.least(s.need(tokens, min(tokens, memory.chunkTokens))); least.sum() > memory.budget {
+		return least
+	}
+	return nil
+}
+
 // makeRoom divides the memory anew, for a context and passes of these many tokens. If the guard's limit does not hold
 // them it waits for new orders.
 func (s *Session) makeRoom(ctx context.Context, tokens, pass int) error {
@@ -40,8 +50,8 @@ func (s *Session) makeRoom(ctx context.Context, tokens, pass int) error {
 			s.abandon()
 		}
 	}
-	if least := m.memory.least(n); least.sum() > m.memory.budget {
-		return least
+	if err := s.checkBudget(tokens); err != nil {
+		return err
 	}
 	if !m.mayRun(n) {
 		if err := s.reserve(min(s.room, n.context)); err != nil {

@@ -206,9 +206,8 @@ func (s *Session) putAway(ctx context.Context) {
 
 // Save returns once the store has all that the sessions hold, or has refused it.
 func (m *Model) Save(ctx context.Context) error {
-	m.takeOrders()
 	defer m.report()
-	return m.saveAll(ctx)
+	return m.obeying(func() error { return m.control.untilOrders(ctx, m.saveAll) })
 }
 
 // saveAll takes no more memory than the cache has or needs, since it is not for use in this process.

@@ -112,7 +112,11 @@ func (m *Model) Idle(ctx context.Context) error {
 
 // divideIdle keeps what the last request needed, as far as the allowance holds it. An unloaded model waits for the next.
 func (m *Model) divideIdle(ctx context.Context) error {
-	n := m.need
+	n, held := m.need, leastContext
+	for s := range m.sessions {
+		held = max(held, s.room)
+	}
+	n.context = min(n.context, held) // a request that was cancelled in a pause never took its room
 	if m.memory.least(n).sum() > m.memory.most {
 		for s := range m.sessions {
 			s.abandon()

@@ -105,6 +105,25 @@ func TestEachStepDownAndUpInMidReplyGivesTheSameTokens(t *testing.T) {
 	})
 }
 
+func TestAReplyThatFillsTheBudgetCanBeReadAgain(t *testing.T) {
+	pack, options := importPack(t, tiny("granitemoe"), ""), Options{Backend: cpu.Opener(1)}
+	options.Budget = leastBudget(t, pack, options, 512)
+	request := greedy("a", words(1, 100))
+	request.MaxTokens = 1500
+	want, control, tokens := uncached(t, pack, options, request)[0], new(Control), 0
+	backend := &stepping{inner: options.Backend, onRead: func() {
+		if tokens++; tokens == len(want.TokenIDs)-20 {
+			control.Allow(Allowance{Unload: true})
+		}
+	}}
+	options.Backend, options.Control, options.Changed = backend.open, control, func(now Status) {
+		if now.Phase == Unloaded {
+			control.Allow(Allowance{})
+		}
+	}
+	withSession(t, pack, options, func(s *Session) { mustMatch(t, "the reply", answer(t, s, request), want) })
+}
+
 func TestAPromptGivesWayWithinALayer(t *testing.T) {
 	request := greedy("a", words(1, 700))
 	eachKindOfState(t, func(t *testing.T, pack *storage.Pack) {
@@ -137,15 +156,19 @@ func TestAPausedReplyCanBeCancelled(t *testing.T) {
 	withSession(t, importPack(t, tiny("granitemoe"), ""), Options{Backend: cpu.Opener(1), Control: control}, func(s *Session) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		control.Allow(Allowance{Limit: 1})
-		request := greedy("a", "1")
+		limit := s.model.Status().Least
+		control.Allow(Allowance{Limit: limit})
+		request := greedy("a", words(1, 3000))
 		result, err := s.Generate(ctx, &request, generate.Observer{Progress: func(p generate.Progress) {
-			if p.Stage == "paused" && p.Done == 1 && p.Total > 1 {
+			if p.Stage == "paused" && p.Done == limit && p.Total > limit {
 				cancel()
 			}
 		}})
 		if must(t, err); result.FinishReason != generate.FinishCancelled {
 			t.Errorf("the reply ended by %s", result.FinishReason)
+		}
+		if idle(t, s.model); s.model.Status().Phase != Running {
+			t.Errorf("with no request the model is %s", s.model.Status().Phase)
 		}
 		control.Allow(Allowance{})
 		if got := answer(t, s, request); len(got.TokenIDs) != request.MaxTokens {

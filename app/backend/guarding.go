@@ -35,6 +35,8 @@ type ward struct {
 	allowed   wire.Allowance
 	prefixCap int64
 
+	unconfirmed []string // deletions that were ordered since it last began to save everything
+
 	last      wire.Standing // at the last second
 	traffic   int           // seconds for which Sluice's use of the page cache still counts
 	uses      int           // of the backend, when it was last seen in use
@@ -146,7 +148,7 @@ func (b *Backend) follow() {
 		w.prefixCap = wanted
 		w.order(wire.Order{PrefixCap: &wanted})
 	}
-	b.collectNotes()
+	b.collectNotes(b.forget)
 }
 
 // startGuarding puts a new worker under guard, and completes the request for its model.
@@ -178,10 +180,15 @@ func (b *Backend) startGuarding(p *process, request *wire.Load) error {
 	return nil
 }
 
-func (b *Backend) stopGuarding() {
+// stopGuarding returns the deletions that the worker may not have made.
+func (b *Backend) stopGuarding() (unconfirmed []string) {
 	b.guarding.Lock()
 	defer b.guarding.Unlock()
+	if b.ward != nil {
+		unconfirmed = b.ward.unconfirmed
+	}
 	b.ward = nil
+	return unconfirmed
 }
 
 // judge asks the guard, and passes on what it allows. The reading is nil if the probe failed.
@@ -286,6 +293,9 @@ func (b *Backend) considerRest(now time.Time) {
 // save has the worker finish saving prefixes, once it has heard of every deletion.
 func (b *Backend) save(ctx context.Context) (saved Saved, err error) {
 	b.steer(nil)
+	b.guarding.Lock()
+	b.ward.unconfirmed = nil
+	b.guarding.Unlock()
 	err = b.model.call(ctx, wire.Command{Save: true}, Observer{}, &saved)
 	return saved, err
 }

@@ -152,8 +152,9 @@ func (b *Backend) dismiss() {
 		defer cancel()
 		_, _ = b.save(ctx) // what is not saved is only read again
 	}
-	b.stopGuarding()
+	unconfirmed := b.stopGuarding()
 	b.model.stop()
+	b.forgetLate(unconfirmed)
 	b.model = nil
 	b.changeStatus(func(s *Status) {
 		s.Loaded, b.workerID, b.standing = nil, 0, wire.Standing{}

@@ -108,6 +108,9 @@ func (b *Backend) rules(o LoadOptions, settings Settings, memory guard.Memory) (
 	if !b.config.FlagsOnly {
 		o.Budget, o.Guard = cmp.Or(o.Budget, settings.Budget), cmp.Or(o.Guard, settings.Guard)
 	}
+	if memory.Total > 0 { // or what can never fit would wait for ever, and not be refused
+		o.Budget = min(o.Budget, memory.Total)
+	}
 	if o.Guard == "" && o.Budget > 0 {
 		return guard.Rules{Budget: o.Budget}, ""
 	}

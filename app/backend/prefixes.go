@@ -88,8 +88,8 @@ func writeNote(folder, text string) error {
 	return renameio.WriteFile(filepath.Join(folder, rand.Text()+noteSuffix), []byte(text), 0o600, renameio.WithTempDir(folder))
 }
 
-// collectNotes needs guarding.
-func (b *Backend) collectNotes() {
+// collectNotes passes on each note, and removes it.
+func (b *Backend) collectNotes(forget func(conversation string)) {
 	notes, _ := os.ReadDir(b.notesDir()) // there is seldom a folder
 	for _, note := range notes {
 		name := filepath.Join(b.notesDir(), note.Name())
@@ -97,7 +97,7 @@ func (b *Backend) collectNotes() {
 			continue
 		}
 		if conversation, err := os.ReadFile(name); err == nil && os.Remove(name) == nil {
-			b.forget(string(conversation))
+			forget(string(conversation))
 		}
 	}
 }
@@ -109,6 +109,20 @@ func (b *Backend) forget(conversation string) {
 	}
 	if b.ward != nil {
 		b.ward.order(wire.Order{Forget: conversation, ForgetAll: conversation == ""})
+		b.ward.unconfirmed = append(b.ward.unconfirmed, conversation)
+	}
+}
+
+// forgetLate deletes what a worker that has ended may have written after it was deleted.
+func (b *Backend) forgetLate(conversations []string) {
+	b.collectNotes(func(conversation string) { conversations = append(conversations, conversation) })
+	for _, conversation := range conversations {
+		_ = b.withPrefixes(func(store *prefixes.Store) error { // whoever deleted it was told of a store that fails
+			if conversation == "" {
+				return store.Clear()
+			}
+			return store.Forget(conversation)
+		})
 	}
 }
 
@@ -117,7 +131,7 @@ func (b *Backend) revive(conversation string) {
 	b.guarding.Lock()
 	defer b.guarding.Unlock()
 	if b.ward != nil {
-		b.collectNotes()
+		b.collectNotes(b.forget)
 	}
 	delete(b.followed.deleted, conversation)
 }

@@ -297,11 +297,12 @@ func (c *Cache) Forget(owner string) {
 	c.later(func(store Store) error { return store.Forget(owner) })
 }
 
-// Clear drops everything in memory, written or not.
+// Clear deletes every entry.
 func (c *Cache) Clear() {
 	c.lock.Lock()
 	defer c.lock.Unlock()
 	c.each(c.drop)
+	c.later(Store.Clear)
 }
 
 func (c *Cache) each(visit func(*held)) {
@@ -312,10 +313,10 @@ func (c *Cache) each(visit func(*held)) {
 	}
 }
 
-// Close drops everything and ends the writer.
+// Close drops everything in memory, written or not, and ends the writer.
 func (c *Cache) Close() {
-	c.Clear()
 	c.lock.Lock()
+	c.each(c.drop)
 	c.closed = true
 	c.changed.Broadcast()
 	c.lock.Unlock()

@@ -18,6 +18,8 @@ type Store interface {
 	Drop(id string) error
 	// Forget takes an owner from every entry, and deletes those that have no other.
 	Forget(owner string) error
+	// Clear deletes every entry.
+	Clear() error
 	// Rest follows a run of reads or writes. It gives back the memory and page cache that they took.
 	Rest() error
 }
