@@ -55,6 +55,17 @@ INLINE void prefetch(const uint8_t *from, size_t bytes) {
     for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(from + at);
 }
 
+// Walks through the memory that is needed next while sums go on, which asking for all of it at once would stall.
+typedef struct {
+    const uint8_t *at;
+    size_t step;
+} look_ahead;
+
+INLINE void step_ahead(look_ahead *ahead) {
+    __builtin_prefetch(ahead->at);
+    ahead->at += ahead->step;
+}
+
 // A 256th of the E4M3 number in one byte of each word. The arithmetic shift copies its sign to where float16 has one.
 INLINE vf small_e4m3(vu words, const int byte) {
     return low_halves((vu)((vi)(words << (24 - 8 * byte)) >> 17) & 0xbf80);

@@ -92,9 +92,9 @@ static void fill_panel(const sluice_matrix *w, int row, vu *words, vu *column) {
     }
 }
 
-// A panel times a few tokens. `wide` codes have more than four bits.
-INLINE void panel_tokens(const sluice_product *p, int row, const vu *panel, tile_factors f, int token, const int tokens,
-                         const bool wide) {
+// A panel times a few tokens. `wide` codes have more than four bits. It takes `looks` steps ahead for each span.
+INLINE void panel_tokens(const sluice_product *p, int row, const vu *panel, tile_factors f, look_ahead *ahead,
+                         int looks, int token, const int tokens, const bool wide) {
     const int planes = wide && !BYTE_DOT ? 2 : 1, cols = p->w.cols, group = p->w.group;
     const uint8_t *x[TOKENS];
     vf sums[TOKENS][VECTORS] = {{{0}}};
@@ -102,6 +102,7 @@ INLINE void panel_tokens(const sluice_product *p, int row, const vu *panel, tile
     for (int at = 0, g = 0; at < cols; g++) {
         vi dots[TOKENS][VECTORS] = {{{0}}};
         for (int end = at + group; at < end; at += SPAN) {
+            for (int look = 0; look < looks; look++) step_ahead(ahead);
             vi partial[TOKENS][VECTORS] = {{{0}}};
             UNROLL for (int step = 0; step < SPAN; step += 4, panel += VECTORS) {
                 UNROLL for (int t = 0; t < tokens; t++) {
@@ -127,14 +128,21 @@ INLINE void panel_tokens(const sluice_product *p, int row, const vu *panel, tile
 
 INLINE void panel_product(const sluice_product *p, int row, tile_factors f, vu *panel, const bool wide) {
     const int planes = wide && !BYTE_DOT ? 2 : 1, vectors = VECTORS / planes;
+    const int span_bytes = vectors * LANES * SPAN * p->w.bits / 8, rounds = divide_up(p->tokens, TOKENS);
+    const int looks = divide_up(span_bytes, rounds * CACHE_LINE);
     vu *words = panel + p->w.cols / 4 * VECTORS;
     for (int first = 0; first < VECTORS; first += vectors, row += vectors * LANES) {
         for (int v = 0; v < vectors; v++) fill_panel(&p->w, row + v * LANES, words, panel + v * planes);
-        prefetch(p->w.weights + (row + vectors * LANES) * row_bytes(&p->w), vectors * LANES * row_bytes(&p->w));
+        const uint8_t *next = p->w.weights + (row + vectors * LANES) * row_bytes(&p->w);
+        look_ahead ahead = {next, divide_up(span_bytes, rounds * looks)};
         tile_factors these = {f.scales + first, f.biases + first};
         int token = 0;
-        for (; token + TOKENS <= p->tokens; token += TOKENS) panel_tokens(p, row, panel, these, token, TOKENS, wide);
-        for (; token < p->tokens; token++) panel_tokens(p, row, panel, these, token, 1, wide);
+        for (; token + TOKENS <= p->tokens; token += TOKENS) {
+            panel_tokens(p, row, panel, these, &ahead, looks, token, TOKENS, wide);
+        }
+        if (p->tokens - token == 3) panel_tokens(p, row, panel, these, &ahead, looks, token, 3, wide);
+        if (p->tokens - token == 2) panel_tokens(p, row, panel, these, &ahead, looks, token, 2, wide);
+        if (p->tokens - token == 1) panel_tokens(p, row, panel, these, &ahead, looks, token, 1, wide);
     }
 }
 

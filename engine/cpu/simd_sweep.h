@@ -1,13 +1,7 @@
-// Attention for many queries over keys that are stored side by side. Each key and value is fetched once for all of them,
+// Attention for many queries over keys that are stored side by side. Each key and value is fetched once for all,
 // and widened into a panel that stays in the first cache. See simd.h.
 
 enum { PANEL_WIDTH = BROAD * LANES };
-
-// Walks through the next block while this one is multiplied. Asked for all at once, its lines would stall the sums.
-typedef struct {
-    const uint8_t *at;
-    size_t step;
-} look_ahead;
 
 INLINE void widen(const uint8_t *rows, size_t stride, int depth, vf *panel, const bool half) {
     for (int k = 0; k < depth; k++, rows += stride) {
@@ -22,8 +16,8 @@ INLINE void add_panel_rows(float *const *out, int at, const float *const *a, int
                            bool fresh, look_ahead *ahead, const int rows) {
     vf sums[SLUICE_QUERIES][WIDE] = {{{0}}};
     if (!fresh) load_sums(sums, out, at, rows, BROAD);
-    for (int k = 0; k < depth; k++, panel += BROAD, ahead->at += ahead->step) {
-        __builtin_prefetch(ahead->at);
+    for (int k = 0; k < depth; k++, panel += BROAD) {
+        step_ahead(ahead);
         accumulate(sums, a, from + k, (const uint8_t *)panel, 0, 1, rows, BROAD, false);
     }
     store_sums(sums, out, at, rows, BROAD);
