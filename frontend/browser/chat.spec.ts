@@ -296,9 +296,17 @@ test("the panel works from the keyboard alone", async ({ sluice, page }) => {
   await sluice.inspect("model-menu");
   await keyboard.press("Escape");
   await keyboard.press("ControlOrMeta+b");
-  await expect(page.getByRole("slider")).toBeFocused();
+  for (const control of [
+    page.getByRole("radio", { name: "Balanced" }),
+    page.getByLabel("Automatic"),
+    page.getByRole("slider"),
+  ]) {
+    await expect(control).toBeVisible();
+    await keyboard.press("Tab");
+    await expect(control).toBeFocused();
+  }
   await keyboard.press("Escape");
-  await expect(sluice.dialog).toBeHidden();
+  await expect(sluice.field).toBeFocused();
   await keyboard.press("ControlOrMeta+,");
   await expect(page.getByLabel("Appearance")).toBeFocused();
   await keyboard.press("Escape");
