@@ -80,12 +80,13 @@ func (s *Session) holdText(ctx context.Context, textBytes int) (err error) {
 		return s.overText(textBytes)
 	}
 	return s.model.obeying(func() error {
-		tokens := s.room
+		tokens := min(s.room, len(s.tokens)+s.pendingTokens())
 		if s.checkBudget(tokens) != nil {
 			s.putAway(ctx)
 			tokens = 1
 		}
 		if n := s.need(tokens, 1); !s.model.mayRun(n) {
+			s.model.status.active = s
 			return s.model.giveWay(ctx, n) // only a reply waits, since it can say so
 		}
 		return s.makeRoom(ctx, tokens, 1)

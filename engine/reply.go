@@ -55,7 +55,7 @@ func (s *Session) Generate(ctx context.Context, request *generate.Request, obser
 	after := s.model.spentSoFar()
 	r.result.Text, r.result.Reasoning = r.text.String(), r.reasoning.String()
 	r.result.StallSeconds, r.result.SSDBytes = (after.stall - before.stall).Seconds(), after.bytes-before.bytes
-	r.result.PeakKVBytes = s.model.memory.stateBytes(s.room)
+	r.result.PeakKVBytes = s.model.memory.stateBytes(min(s.room, s.model.need.context))
 	if r.timing.ForwardCalls = after.passes - before.passes; request.Timed {
 		r.result.Timing = &r.timing
 	}

@@ -43,8 +43,8 @@ func (s *Session) checkBudget(tokens int) error {
 // them it waits for new orders.
 func (s *Session) makeRoom(ctx context.Context, tokens, pass int) error {
 	m, n := s.model, s.need(tokens, pass)
-	if s.pending != nil && len(s.pending.tokens) > pass {
-		if longer := s.need(tokens, len(s.pending.tokens)); m.memory.least(longer).sum() <= m.memory.most {
+	if s.pendingTokens() > pass {
+		if longer := s.need(tokens, s.pendingTokens()); m.memory.least(longer).sum() <= m.memory.most {
 			n = longer
 		} else {
 			s.abandon()
@@ -53,13 +53,10 @@ func (s *Session) makeRoom(ctx context.Context, tokens, pass int) error {
 	if err := s.checkBudget(tokens); err != nil {
 		return err
 	}
-	if !m.mayRun(n) {
-		if err := s.reserve(min(s.room, n.context)); err != nil {
-			return err
-		}
+	if m.status.active = s; !m.mayRun(n) {
 		return s.pause(ctx, n)
 	}
-	return m.divide(ctx, n, func() error { return s.reserve(n.context) })
+	return m.divide(ctx, n, s)
 }
 
 func (s *Session) reserve(tokens int) error {
@@ -75,14 +72,22 @@ func (s *Session) reserve(tokens int) error {
 }
 
 // divide gives each part its share, for a need that the model may run. Whatever shrinks does so before anything grows:
-// saved states first, then slots. reserve sets the KV's room, unless it is nil.
-func (m *Model) divide(ctx context.Context, n need, reserve func() error) error {
+// saved states first, then slots. The need is that of a session, unless that is nil.
+func (m *Model) divide(ctx context.Context, n need, s *Session) error {
 	defer m.report()
 	squeezed := m.memory.most < m.status.Most
 	m.need, m.divided, m.status.Most, m.status.Phase = n, Allowance{}, m.memory.most, Running
 	wanted := m.memory.slotsFor(n)
+	tokens, savedRoom := n.context, m.memory.savedRoom(n, wanted)
+	if s != nil && s.room > tokens {
+		// KV that nothing else wants is kept, since restoring into new memory takes many times as long.
+		least, _ := m.memory.shapes.least(tokens)
+		if left := savedRoom - m.memory.stateBytes(s.room) + m.memory.stateBytes(tokens); left >= least+m.saved.Stats().Held {
+			tokens, savedRoom = s.room, left
+		}
+	}
 	return m.control.untilShrunk(ctx, func(ctx context.Context) error {
-		m.shedSaved(ctx, m.memory.savedRoom(n, wanted), squeezed)
+		m.shedSaved(ctx, savedRoom, squeezed)
 		m.backend.ReleaseScratch()
 		if err := m.resize(ctx, wanted, func(now, wanted int) bool { return wanted < now }); err != nil {
 			return err
@@ -90,8 +95,8 @@ func (m *Model) divide(ctx context.Context, n need, reserve func() error) error 
 		if err := m.loadDense(ctx); err != nil {
 			return err
 		}
-		if reserve != nil {
-			if err := reserve(); err != nil {
+		if s != nil {
+			if err := s.reserve(tokens); err != nil {
 				return err
 			}
 		}

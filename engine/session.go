@@ -61,7 +61,9 @@ func (s *Session) Close() {
 	for _, state := range s.states {
 		state.Free()
 	}
-	delete(s.model.sessions, s)
+	if delete(s.model.sessions, s); s.model.status.active == s {
+		s.model.status.active = nil
+	}
 }
 
 // Logits returns the scores of the token that follows a sequence. They are valid until the session's next call.
@@ -88,6 +90,13 @@ func (s *Session) reset() {
 	s.tokens, s.lacking, s.unsaved = s.tokens[:0], false, false
 }
 
+func (s *Session) pendingTokens() int {
+	if s.pending == nil {
+		return 0
+	}
+	return len(s.pending.tokens)
+}
+
 // abandon undoes the pending pass.
 func (s *Session) abandon() {
 	if s.pending == nil {
@@ -104,7 +113,8 @@ func (s *Session) abandon() {
 func (s *Session) decodeLast(ctx context.Context, r reading) error {
 	m := s.model
 	// After a prompt, its working memory goes back to the slots.
-	if m.control.waiting.Load() || m.divided != m.allowance || m.need.pass > 1 || len(r.tokens) > s.room || s.pending != nil || s.lacking {
+	if m.control.waiting.Load() || m.divided != m.allowance || m.status.active != s || m.need.pass > 1 || len(r.tokens) > m.need.context ||
+		s.pending != nil || s.lacking {
 		return s.read(ctx, r)
 	}
 	return s.step(r.tokens[len(r.tokens)-1])

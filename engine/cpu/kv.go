@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"slices"
+	"sync"
 
 	"sluice/engine/tensor"
 )
@@ -87,7 +88,7 @@ type attentionState interface {
 }
 
 func (b *backend) NewKV(shape tensor.Attention) tensor.State {
-	state := kvState{shape: simplified(shape), layout: b.describeAttention(shape)}
+	state := kvState{shape: simplified(shape), layout: b.describeAttention(shape), threads: b.threadCount}
 	if shape.Appends() {
 		return &state
 	}
@@ -100,9 +101,10 @@ func windowOf(shape tensor.Attention) int { return max(shape.Window, shape.Bound
 // kvState keeps every token, in pages, so that growing copies nothing.
 type kvState struct {
 	history
-	shape  tensor.Attention
-	layout C.sluice_attention
-	pinned int // pages of a sink
+	shape   tensor.Attention
+	layout  C.sluice_attention
+	pinned  int // pages of a sink
+	threads int
 }
 
 func (s *kvState) pageIndex(position int) int {
@@ -117,10 +119,32 @@ func (s *kvState) admit(tokens int) (*kvState, int) { return s, tokens }
 func (s *kvState) Reserve(tokens int) error {
 	wanted := pageCount(max(tokens, s.length))
 	if wanted > len(s.pages) {
-		return s.addPages(wanted-len(s.pages), pageBytes(s.layout))
+		if err := s.addPages(wanted-len(s.pages), pageBytes(s.layout)); err != nil {
+			return err
+		}
+		touch(s.pages[wanted-1].memory.bytes, s.threads)
+		return nil
 	}
 	s.release(wanted, len(s.pages))
 	return nil
+}
+
+// touch has the system back new memory now, on several threads. In a virtual machine that takes ten times as long as
+// filling it, which a restore does on one.
+func touch(memory []byte, threads int) {
+	const smallestPage = 4 << 10
+	if len(memory) <= hugePage {
+		return
+	}
+	var touching sync.WaitGroup
+	for share := range slices.Chunk(memory, roundUp(len(memory)/threads, hugePage)) {
+		touching.Go(func() {
+			for at := 0; at < len(share); at += smallestPage {
+				share[at] = 0
+			}
+		})
+	}
+	touching.Wait()
 }
 
 func (s *kvState) Snapshot() tensor.Snapshot  { return tensor.Position(s.length) }
