@@ -70,7 +70,7 @@ func sharedMetrics(a, b *Report, cases ...Case) []Metric {
 }
 
 func pairedTable(a, b *Report, c Case) Table {
-	t := Table{Title: c.Label, Head: []string{"Metric", "A", "B", "Difference", "Ratio", "B is"}}
+	t := Table{Title: c.Label, Head: []string{"Metric", "A", "B", "Difference", "Ratio", "Verdict on B"}}
 	for _, m := range sharedMetrics(a, b, c) {
 		contrast := []Cell{notApplicable, notApplicable, {}}
 		if _, ok := a.figure(c, m); ok {

@@ -9,6 +9,9 @@ import (
 type drawing struct {
 	title, unit, better string
 	series              []string
+
+	key    string // what the marks are, so that a plot can stand alone
+	filled bool   // the series are boxes, not markers
 }
 
 // extent lists every number that the marks put on an axis.
@@ -40,7 +43,7 @@ func (d drawing) inRows(rows []row, reach func(...mark) []float64, height func([
 		return Plot{}
 	}
 	c := new(canvas)
-	y := c.legend(d.series, left)
+	y := c.legend(d, left)
 	bottom := y + total
 	x := axisFor(d.unit, values, left, plotWidth-valueRoom)
 	for _, tick := range x.ticks {
@@ -53,7 +56,7 @@ func (d drawing) inRows(rows []row, reach func(...mark) []float64, height func([
 		y += height(r.marks) + padding
 	}
 	c.text((x.from+x.to)/2, bottom+30, "middle", d.caption(x.scale))
-	return c.plot(d.title, bottom+40)
+	return c.plot(d, bottom+30)
 }
 
 func (d drawing) caption(s scale) string {
@@ -69,6 +72,7 @@ func (d drawing) caption(s scale) string {
 // bars shows each median, with a whisker for its interval and a dot for each sample.
 func (d drawing) bars(rows []row) Plot {
 	const pitch, thickness = 18, 15
+	d.key, d.filled = "Bars are medians, whiskers 95% intervals and dots samples.", true
 	height := func(marks []mark) float64 { return pitch * float64(len(applying(marks))) }
 	return d.inRows(rows, extent, height, func(c *canvas, x axis, y float64, marks []mark) {
 		for i, m := range marks {
@@ -104,6 +108,7 @@ func (m mark) brief(unit string) string {
 func oneLineHigh([]mark) float64 { return 18 }
 
 func (d drawing) stack(rows []row) Plot {
+	d.key, d.filled = "Each part is a median.", true
 	sums := func(marks ...mark) (ends []float64) {
 		sum := 0.0
 		for _, m := range marks {
@@ -130,6 +135,7 @@ func (d drawing) stack(rows []row) Plot {
 
 // spans joins a row's rising values by a line.
 func (d drawing) spans(rows []row) Plot {
+	d.key = "Percentiles of all the runs together."
 	values := func(marks ...mark) []float64 {
 		return extent(mapped(marks, func(m mark) mark { return mark{Estimate: Estimate{Value: m.Value}} })...)
 	}
@@ -148,12 +154,13 @@ func (d drawing) spans(rows []row) Plot {
 // lines takes each line's points in order of x.
 func (d drawing) lines(lines [][]point, xName, xUnit string) Plot {
 	const left, right, height, inset = 62, plotWidth - 16, 210, 24
+	d.key = "Points are medians, and whiskers 95% intervals."
 	points := slices.Concat(lines...)
 	if len(points) == 0 {
 		return Plot{}
 	}
 	c := new(canvas)
-	top := c.legend(d.series, left) + 6
+	top := c.legend(d, left) + 6
 	bottom := top + height
 	y := axisFor(d.unit, extent(mapped(points, func(p point) mark { return p.mark })...), bottom, top)
 	for _, tick := range y.ticks {
@@ -183,15 +190,17 @@ func (d drawing) lines(lines [][]point, xName, xUnit string) Plot {
 	c.text((left+right)/2, bottom+32, "middle", xName)
 
 	for i, line := range lines {
+		nudge := 4 * (float64(i) - float64(len(lines)-1)/2) // so that no series hides another
+		across := func(p point) float64 { return x.at(p.x) + nudge }
 		for j, p := range line {
 			if j > 0 {
-				c.stroke(x.at(line[j-1].x), y.at(*line[j-1].Value), x.at(p.x), y.at(*p.Value), i)
+				c.stroke(across(line[j-1]), y.at(*line[j-1].Value), across(p), y.at(*p.Value), i)
 			}
 			if p.hasInterval() {
-				c.uprightWhisker(x.at(p.x), y.at(*p.Low), y.at(*p.High), i)
+				c.uprightWhisker(across(p), y.at(*p.Low), y.at(*p.High), i)
 			}
-			c.marker(x.at(p.x), y.at(*p.Value), i)
+			c.marker(across(p), y.at(*p.Value), i)
 		}
 	}
-	return c.plot(d.title, bottom+42)
+	return c.plot(d, bottom+32)
 }

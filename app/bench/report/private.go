@@ -34,7 +34,7 @@ func thisMachine() identity {
 // hide replaces whole words only, so that a user called "al" does not spoil "total".
 func (names identity) hide(text string) string {
 	for _, n := range names {
-		if n.name == "" {
+		if n.name == "" || !strings.Contains(strings.ToLower(text), strings.ToLower(n.name)) {
 			continue
 		}
 		word := regexp.MustCompile(`(?i)(^|[^\pL\pN])` + regexp.QuoteMeta(n.name) + `($|[^\pL\pN])`)

@@ -24,7 +24,7 @@ type Report struct {
 	Seconds  float64   `json:"seconds"`
 	Partial  string    `json:"partial,omitempty"` // why the run ended early
 
-	Machine    []Fact   `json:"machine"`    // chip, memory, OS, versions
+	Machine    []Fact   `json:"machine"`    // the chip first; then memory, OS, versions
 	Settings   []Fact   `json:"settings"`   // what all cases share
 	Conditions []Fact   `json:"conditions"` // memory, swap and heat during the run
 	Method     []string `json:"method"`     // paragraphs of plain text

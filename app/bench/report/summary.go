@@ -117,9 +117,17 @@ func (r *Report) check(c Case, m Metric) (Check, bool) {
 	return find(r.Summary.Checks, func(k Check) bool { return k.Case == c.ID && k.Metric == m.ID })
 }
 
-func (r *Report) measured(c Case) bool {
-	return slices.ContainsFunc(r.Samples, func(s Sample) bool { return s.Case == c.ID && !s.Warmup })
+// runs counts a case's samples, without the warm-ups.
+func (r *Report) runs(c Case) (n int) {
+	for _, s := range r.Samples {
+		if s.Case == c.ID && !s.Warmup {
+			n++
+		}
+	}
+	return n
 }
+
+func (r *Report) measured(c Case) bool { return r.runs(c) > 0 }
 
 // absence says why a case has no figures, or not all of them. It is empty for a case that ran.
 func (r *Report) absence(c Case) string {

@@ -79,15 +79,20 @@ func (a axis) at(x float64) float64 {
 }
 
 func (a axis) label(tick float64) string {
+	if math.Abs(tick/a.divisor) >= 1000 {
+		return a.bare(tick)
+	}
 	return strings.Replace(strconv.FormatFloat(tick/a.divisor, 'g', 7, 64), "-", "−", 1)
 }
 
 // canvas collects a plot's elements. Text is placed by its middle height.
 type canvas struct{ strings.Builder }
 
-func (c *canvas) plot(title string, height float64) Plot {
-	return Plot{title, fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %.0f" role="img" aria-label="%s" `+
-		`font-family="system-ui, sans-serif" font-size="12" fill="currentColor">%s</svg>`, plotWidth, height, html.EscapeString(title), c)}
+// plot ends the drawing with its key, beneath the last line of text.
+func (c *canvas) plot(d drawing, last float64) Plot {
+	fmt.Fprintf(c, `<text x="0" y="%.0f" font-size="10" opacity="0.7">%s</text>`, last+22, d.key)
+	return Plot{d.title, fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %.0f" role="img" aria-label="%s" `+
+		`font-family="system-ui, sans-serif" font-size="12" fill="currentColor">%s</svg>`, plotWidth, last+26, html.EscapeString(d.title), c)}
 }
 
 func (c *canvas) text(x, y float64, anchor, text string) {
@@ -130,7 +135,7 @@ func (c *canvas) box(x1, x2, middle, height float64, series int) {
 }
 
 func (c *canvas) dot(x, y float64) {
-	fmt.Fprintf(c, `<circle cx="%.1f" cy="%.1f" r="2" opacity="0.55"/>`, x, y)
+	fmt.Fprintf(c, `<circle cx="%.1f" cy="%.1f" r="2.3" opacity="0.55"/>`, x, y)
 }
 
 func (c *canvas) marker(x, y float64, series int) {
@@ -138,17 +143,21 @@ func (c *canvas) marker(x, y float64, series int) {
 }
 
 // legend returns where the plot may begin. A single series needs none.
-func (c *canvas) legend(series []string, left float64) float64 {
-	if len(series) < 2 {
+func (c *canvas) legend(d drawing, left float64) float64 {
+	if len(d.series) < 2 {
 		return 2
 	}
 	x, y := left, 9.0
-	for i, name := range mapped(series, shortened) {
+	for i, name := range mapped(d.series, shortened) {
 		width := textWidth(name) + 26
 		if x+width > plotWidth {
 			x, y = left, y+18
 		}
-		c.marker(x+5, y, i)
+		if d.filled {
+			c.box(x, x+10, y, 10, i)
+		} else {
+			c.marker(x+5, y, i)
+		}
 		c.text(x+15, y, "start", name)
 		x += width
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -60,7 +59,7 @@ const mostColumns = 5
 var notApplicable = Cell{Text: "–", Tone: muted, Numeric: true}
 
 const (
-	readingNote = "Each figure is a median, with its 95% interval. In plots, whiskers are those intervals and dots are samples."
+	readingNote = "Each figure is a median, with its 95% interval. One that never varied has none."
 	roughNote   = roughMark + " From fewer than 6 samples: the interval is little more than their range, and holds the " +
 		"true value less often than 95%. More repeats settle it."
 )
@@ -95,7 +94,7 @@ func (v *View) add(s Section) {
 	for i, table := range s.Tables {
 		s.Tables[i].Head = copied(table.Head)
 		rough = rough || slices.ContainsFunc(slices.Concat(table.Rows...), func(c Cell) bool {
-			return c.Numeric && strings.HasSuffix(c.Text+c.Detail, roughMark)
+			return c.Numeric && strings.Contains(c.String(), roughMark)
 		})
 	}
 	if rough {
@@ -112,7 +111,13 @@ func groupsOf(cases []Case) []string {
 
 func (r *Report) subtitle() string {
 	took := time.Duration(r.Seconds * float64(time.Second)).Round(time.Second)
-	return fmt.Sprintf("%s · %s · took %v", r.Suite, r.Started.Format("2 January 2006, 15:04 MST"), took)
+	parts := []string{r.Suite}
+	for i, f := range r.Machine { // the first fact is the chip, and a size is the memory
+		if cell := f.cell(); cell.Tone != muted && (i == 0 || f.Unit == Bytes) {
+			parts = append(parts, cell.Text)
+		}
+	}
+	return strings.Join(append(parts, r.Started.Format("2 January 2006, 15:04 MST"), "took "+took.String()), " · ")
 }
 
 func (r *Report) warnings() []string {
@@ -176,7 +181,14 @@ func (r *Report) results(group string) Section {
 // outcome is a case's figure or check.
 func (r *Report) outcome(c Case, m Metric) Cell {
 	if f, ok := r.figure(c, m); ok {
-		return f.Median.cell(m.Unit, f.N)
+		cell := f.Median.cell(m.Unit, f.N)
+		if f.N > 1 && f.Min != nil && f.Max != nil && *f.Min == *f.Max {
+			cell.Detail = ""
+		}
+		if all := r.runs(c); 1 < f.N && f.N < all {
+			cell.Detail = strings.TrimPrefix(fmt.Sprintf("%s, %d of %d runs", cell.Detail, f.N, all), ", ")
+		}
+		return cell
 	}
 	check, ok := r.check(c, m)
 	switch {
@@ -264,7 +276,7 @@ var percentileNames = []string{"p50", "p95", "p99"}
 
 func (g Gaps) percentiles() []Estimate { return []Estimate{g.P50, g.P95, g.P99} }
 
-func count(n int) Cell { return Cell{Text: strconv.Itoa(n), Numeric: true} }
+func count(n int) Cell { return Cell{Text: humanize.Comma(int64(n)), Numeric: true} }
 
 func (r *Report) gapTable(cases []Case) Table {
 	t := Table{Title: "Time between tokens", Head: slices.Concat([]string{"Case"}, percentileNames, []string{"Gaps"})}
@@ -293,8 +305,7 @@ func (c Case) parameters() string {
 func (r *Report) caseTable() Table {
 	return Table{Title: "Cases", Head: []string{"Case", "Parameters", "Samples", "Warm-ups"}, Rows: mapped(r.Cases, func(c Case) []Cell {
 		samples := filtered(r.Samples, func(s Sample) bool { return s.Case == c.ID })
-		warmups := len(filtered(samples, func(s Sample) bool { return s.Warmup }))
-		return []Cell{{Text: c.Label, Detail: c.Group}, {Text: c.parameters()}, count(len(samples) - warmups), count(warmups)}
+		return []Cell{{Text: c.Label, Detail: c.Group}, {Text: c.parameters()}, count(r.runs(c)), count(len(samples) - r.runs(c))}
 	})}
 }
 

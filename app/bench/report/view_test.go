@@ -64,6 +64,12 @@ func TestWhatIsMissingSaysSo(t *testing.T) {
 	}
 }
 
+func TestAFigureTellsOfItsMissingRuns(t *testing.T) {
+	r := madeUp(3)
+	r.Samples[3].Values["speed"] = nil
+	contains(t, lines(finished(t, r).View()), "†, 2 of 3 runs)|", "|0 ms\n")
+}
+
 func TestFewSamplesAreMarkedRough(t *testing.T) {
 	contains(t, finished(t, madeUp(5)).Markdown(), roughMark+")", "From fewer than 6 samples")
 	if text := finished(t, madeUp(6)).Markdown(); strings.Contains(text, roughMark) {
