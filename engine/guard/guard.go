@@ -125,7 +125,7 @@ func (g *Guard) start(most int64, why Verdict, m Model) {
 }
 
 // tolerance is the shortfall that is taken for noise.
-func (g *Guard) tolerance() int64 { return 8*mebibyte + g.rules.LeaveFree/16 }
+func (g *Guard) tolerance() int64 { return 8*mebibyte + min(g.rules.LeaveFree/16, 128*mebibyte) }
 
 // slack is kept below the room, so that a neighbour that creeps up costs few changes.
 func slack(limit int64) int64 { return max(16*mebibyte, limit/32) }
