@@ -39,6 +39,7 @@ type Options struct {
 	Budget  int64 // bytes
 	Slots   int   // for each layer; 0 for as many as the budget holds
 	Policy  experts.Policy
+	Tuning  Tuning
 
 	// With a Window, attention keeps only that many of the latest tokens and the first Sink, and the context has no end.
 	// This is lossy once the text is longer.
@@ -64,6 +65,7 @@ type Options struct {
 type Model struct {
 	*layout
 	backend  tensor.Backend
+	tuning   Tuning // that it was loaded with
 	codec    *chat.Codec
 	defaults generate.Sampling
 	cache    *experts.Cache
@@ -136,8 +138,12 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 		m.codec.Close()
 		return nil, err
 	}
-	m.saved, m.key = prefix.New(), m.prefixKey(options)
-	m.cache = experts.New(cmp.Or[experts.Source](options.Source, pack), policy)
+	m.saved, m.cache = prefix.New(), experts.New(cmp.Or[experts.Source](options.Source, pack), policy)
+	if err := m.tune(options.Tuning); err != nil {
+		m.Close()
+		return nil, err
+	}
+	m.tuning, m.key = options.Tuning, m.prefixKey(options)
 	m.routed = make([]*routedLayer, len(m.decoder.Blocks))
 	for _, stored := range pack.Experts {
 		pool := m.backend.NewPool(stored.Expert, m.decoder.Blocks[stored.Layer].MoE.Gating, len(stored.Checksums))

@@ -7,7 +7,10 @@
 // of slots, the policy, or the order in which reads end.
 package experts
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // MaxReads is the most reads in flight at once: about the queue depth at which an SSD stops getting faster.
 const MaxReads = 12
@@ -33,6 +36,7 @@ type Stats struct {
 // Cache serves the experts of one model.
 type Cache struct {
 	policy   Policy
+	depth    int // most reads in flight
 	requests chan read
 	ended    chan read
 	stats    Stats
@@ -47,7 +51,7 @@ type read struct {
 
 // New starts a cache, which must be closed.
 func New(source Source, policy Policy) *Cache {
-	c := &Cache{policy: policy, requests: make(chan read, MaxReads), ended: make(chan read, MaxReads)}
+	c := &Cache{policy: policy, depth: MaxReads, requests: make(chan read, MaxReads), ended: make(chan read, MaxReads)}
 	for range MaxReads {
 		go func() {
 			for r := range c.requests {
@@ -58,6 +62,18 @@ func New(source Source, policy Policy) *Cache {
 	}
 	return c
 }
+
+// SetDepth sets the most reads in flight, from 1 to MaxReads, which is the default.
+func (c *Cache) SetDepth(reads int) error {
+	if reads < 1 || reads > MaxReads {
+		return fmt.Errorf("the read depth is %d: give from 1 to %d", reads, MaxReads)
+	}
+	c.depth = reads
+	return nil
+}
+
+// Depth returns the most reads in flight.
+func (c *Cache) Depth() int { return c.depth }
 
 // Stats returns the counts so far.
 func (c *Cache) Stats() Stats { return c.stats }

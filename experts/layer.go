@@ -99,7 +99,7 @@ func (l *Layer) fill(ctx context.Context) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		for ; len(missing) > 0 && l.reading < MaxReads; missing = missing[1:] {
+		for ; len(missing) > 0 && l.reading < l.cache.depth; missing = missing[1:] {
 			l.startRead(missing[0])
 		}
 		if _, err := l.endRead(); err != nil {
@@ -107,6 +107,13 @@ func (l *Layer) fill(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Empty leaves every slot without an expert, so that whichever is next needed is read.
+func (l *Layer) Empty() {
+	for slot := range l.expertIn {
+		l.vacate(Slot(slot))
+	}
 }
 
 func (l *Layer) vacate(slot Slot) {

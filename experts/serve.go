@@ -74,7 +74,7 @@ func (l *Layer) Serve(ctx context.Context, demand []int, tokens int, runner Runn
 func (l *Layer) byScore(a, b ID) int { return cmp.Compare(l.scores[a], l.scores[b]) }
 
 func (s *serving) startReads() error {
-	for len(s.missing) > 0 && s.reading < MaxReads {
+	for len(s.missing) > 0 && s.reading < s.cache.depth {
 		slot := s.victim()
 		if slot == noSlot {
 			return nil

@@ -36,7 +36,7 @@ func Opener(options Options) tensor.Opener {
 			functions: map[formula]*mlx.Function{},
 			kernels:   map[any]*mlx.Kernel{},
 		}
-		b.platform = platform(g, version, device)
+		b.opened, b.platform = b.profile, platform(g, version, device)
 		g.LimitCache(b.cacheBytes)
 		if device == mlx.Metal {
 			g.Wire()
@@ -56,6 +56,7 @@ type profile struct {
 	dtype       tensor.DType // of activations, states, plain weights and scales
 	upload      bool         // weights and slots are filled by slice updates, not through the data pointer
 	compiles    bool         // formulas are fused, and custom kernels used
+	unsorted    bool         // a chunk's pairs stay in router order, however many there are
 	chunkTokens int
 	slabScores  int   // most attention scores that are held at once
 	cacheBytes  int64 // freed buffers that MLX may keep for reuse
@@ -99,10 +100,12 @@ func (p profile) ResumeTokens() int { return p.chunkTokens }
 
 type backend struct {
 	profile
-	platform string // the part of Numerics that is not in the profile
+	opened   profile // before any tuning
+	platform string  // the part of Numerics that is not in the profile
 	g        *mlx.Graph
 	queue    queue
 	staging  staging
+	watch    *watch // nil unless activations are being measured
 
 	// Made at first use, and held until Close.
 	constants map[any]mlx.Array
@@ -118,6 +121,7 @@ func (b *backend) Name() string { return "mlx" }
 
 func (b *backend) ReleaseScratch() {
 	b.queue.drain()
+	b.endStretch()
 	b.staging.release()
 	b.g.ClearCache()
 }

@@ -12,7 +12,8 @@ import (
 )
 
 func (b *backend) Numerics() string {
-	return fmt.Sprintf("%s; %s activations; compiles: %t", b.platform, b.dtype, b.compiles)
+	return fmt.Sprintf("%s; %s activations; compiles: %t; %s kernels; chunks of %d",
+		b.platform, b.dtype, b.compiles, b.expertKernels(), b.chunkTokens)
 }
 
 // platform names what decides MLX's bits in this process.

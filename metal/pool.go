@@ -94,7 +94,7 @@ func (p *pool) Install(slot int) {
 
 // sorts reports whether a chunk of this many pairs is sorted by slot: if Metal would tile it with every expert resident.
 func (p *pool) sorts(pairs int) bool {
-	return pairs >= max(metalTiledPairs, metalTiledPairsPerSlot*p.count)
+	return !p.b.unsorted && pairs >= max(metalTiledPairs, metalTiledPairsPerSlot*p.count)
 }
 
 // leastBatch returns the size to which a part of a chunk is padded, so that MLX picks the kernel of the whole chunk.

@@ -34,7 +34,7 @@ func (b *backend) DeltaBytes(shape tensor.Delta) int64 {
 }
 
 func (b *backend) ScratchBytes(work tensor.Work) int64 {
-	chunk := min(work.Tokens, chunkTokens)
+	chunk := min(work.Tokens, b.chunkTokens)
 
 	// The logits are projected and scaled, and capping them takes three steps more.
 	scope := (chunk*(work.Scope+2*work.TopK)+5*work.Vocab)*floatBytes + 3*work.Operations*cacheLine
@@ -44,15 +44,15 @@ func (b *backend) ScratchBytes(work tensor.Work) int64 {
 	if work.TopK > 0 {
 		workspace = work.Tokens * (work.TopK*(work.Hidden+3) + 2*work.Hidden) * floatBytes
 	}
-	return int64(keptBytes(work) + stack + workspace + angleBytes(work.Attention, chunk) + 4*arenaStep)
+	return int64(keptBytes(work, b.chunkTokens) + stack + workspace + angleBytes(work.Attention, chunk) + 4*arenaStep)
 }
 
 // keptBytes allows for a tensor of Hidden that exists twice while it is replaced, in each size of chunk: the whole, the
 // pass's two ends, and the two sides of each cut. A cut chunk's pieces add up to no more than it.
-func keptBytes(work tensor.Work) int {
+func keptBytes(work tensor.Work, chunk int) int {
 	const sizes, tensors = 3 + tensor.MaxCuts, 4
-	chunks := min(work.Tokens, work.Tokens/chunkTokens+2+tensor.MaxCuts)
-	values := work.Tokens*work.Kept + min(work.Tokens, sizes*chunkTokens)*work.Hidden
+	chunks := min(work.Tokens, work.Tokens/chunk+2+tensor.MaxCuts)
+	values := work.Tokens*work.Kept + min(work.Tokens, sizes*chunk)*work.Hidden
 	return values*floatBytes + (tensors+1)*chunks*tensor.Alignment
 }
 
@@ -62,7 +62,7 @@ func (b *backend) productBytes(work tensor.Work, chunk int) int {
 	// An operand is no larger than the floats that it was made from, and a weight has up to three matrices.
 	width := work.Expert.Gate.Rows
 	widest := max(work.Widest, work.Hidden, width)
-	batch := min(work.Tokens*work.TopK, batchChoices) * (4*width*floatBytes + 6*cacheLine)
+	batch := min(work.Tokens*work.TopK, b.batchChoices) * (4*width*floatBytes + 6*cacheLine)
 	dense := chunk * (3*widest*floatBytes + (3+work.Attention.Heads)*cacheLine)
 	return max(batch, dense) + b.threadCount*int(C.sluice_multiply_scratch(C.int(widest)))
 }

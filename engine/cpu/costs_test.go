@@ -90,7 +90,7 @@ func TestKeptTensorsStayWithinTheirCostHoweverAPassIsCut(t *testing.T) {
 		for size, regions := range b.spare {
 			held += size * len(regions)
 		}
-		if cost := keptBytes(tensor.Work{Tokens: tokens, Hidden: hidden, Kept: hidden}); held > cost {
+		if cost := keptBytes(tensor.Work{Tokens: tokens, Hidden: hidden, Kept: hidden}, chunkTokens); held > cost {
 			t.Errorf("chunks that end at %v took %d bytes, but cost %d", edges, held, cost)
 		}
 		b.ReleaseScratch()

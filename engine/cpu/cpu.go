@@ -28,14 +28,16 @@ import (
 const chunkTokens = 256
 
 type backend struct {
-	kernels     *C.sluice_kernels
-	threads     *C.sluice_threads
-	threadCount int
-	halfKV      bool
+	tuned
+	opened  tuned // before any tuning
+	threads *C.sluice_threads
+	halfKV  bool
 
 	stack      arena             // scoped tensors, and the kernels' scratch above them
 	workspace  arena             // the current mixture
 	spare      map[int][]*region // freed kept tensors by size, so that decoding maps no memory
+	keptBytes  int               // mapped for kept tensors, those included
+	peakBytes  int               // of all of these, up to when they were last released
 	angles     angleTable
 	sinkAngles angleTable         // of a bound's last position
 	products   []C.sluice_product // reused by each multiplication
@@ -66,18 +68,27 @@ func usableKernels() []*C.sluice_kernels {
 func kernelsName(kernels *C.sluice_kernels) string { return C.GoString(C.sluice_kernels_name(kernels)) }
 
 func open(kernels *C.sluice_kernels, threads int, format tensor.Format) (tensor.Backend, error) {
-	b := &backend{kernels: kernels, threadCount: threads, halfKV: format.Quantized(), spare: map[int][]*region{}}
-	if b.threads = C.sluice_threads_start(C.int(threads)); b.threads == nil {
-		return nil, fmt.Errorf("the system refused %d threads: ask for fewer with --threads", threads)
+	started, err := startThreads(threads)
+	if err != nil {
+		return nil, err
 	}
-	return b, nil
+	standard := tuned{kernels: kernels, threadCount: threads, chunkTokens: chunkTokens, batchChoices: batchChoices}
+	return &backend{tuned: standard, opened: standard, threads: started, halfKV: format.Quantized(), spare: map[int][]*region{}}, nil
+}
+
+func startThreads(count int) (*C.sluice_threads, error) {
+	threads := C.sluice_threads_start(C.int(count))
+	if threads == nil {
+		return nil, fmt.Errorf("the system refused %d threads: ask for fewer with --threads", count)
+	}
+	return threads, nil
 }
 
 func (b *backend) Name() string      { return "cpu" }
-func (b *backend) ChunkTokens() int  { return chunkTokens }
+func (b *backend) ChunkTokens() int  { return b.chunkTokens }
 func (b *backend) ResumeTokens() int { return 1 }
 
-// Numerics leaves out the kernel set and the threads, which change no bit.
+// Numerics leaves out all that can be tuned, which changes no bit.
 func (b *backend) Numerics() string {
 	if b.halfKV {
 		return "cpu, float16 keys and values"
@@ -85,11 +96,27 @@ func (b *backend) Numerics() string {
 	return "cpu, float32 keys and values"
 }
 
+// WatchActivations looks only when scratch is released, since nothing else shrinks it.
+func (b *backend) WatchActivations() (stop func() (int64, error)) {
+	b.ReleaseScratch()
+	b.peakBytes = 0
+	return func() (int64, error) {
+		b.notePeak()
+		return int64(b.peakBytes), nil
+	}
+}
+
+func (b *backend) notePeak() {
+	b.peakBytes = max(b.peakBytes, b.stack.size()+b.workspace.size()+b.keptBytes)
+}
+
 func (b *backend) ReleaseScratch() {
+	b.notePeak()
 	b.stack.release()
 	b.workspace.release()
 	for _, regions := range b.spare {
 		for _, r := range regions {
+			b.keptBytes -= len(r.bytes)
 			r.free()
 		}
 	}

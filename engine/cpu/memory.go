@@ -115,6 +115,14 @@ func allocate[T any](a *arena, count int) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&a.region.bytes[start])), count)
 }
 
+// size returns the memory that an arena holds: the most that it has handed out since it was released.
+func (a *arena) size() int {
+	if a.region == nil {
+		return 0
+	}
+	return len(a.region.bytes)
+}
+
 // release gives back all of an empty arena's memory.
 func (a *arena) release() {
 	if a.region != nil {

@@ -87,11 +87,11 @@ func (m *mixture) Demand() ([]int, error) {
 }
 
 func (m *mixture) Run(experts []tensor.Placement) {
-	batch, rows := make([]share, 0, len(experts)), 0
+	batch, rows, most := make([]share, 0, len(experts)), 0, m.pool.backend.batchChoices
 	for _, placed := range experts {
 		for choices := m.choicesOf(placed.Expert); len(choices) > 0; {
-			taken := min(len(choices), batchChoices)
-			if rows+taken > batchChoices {
+			taken := min(len(choices), most)
+			if rows+taken > most {
 				m.runBatch(batch, rows)
 				batch, rows = batch[:0], 0
 			}

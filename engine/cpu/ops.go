@@ -39,6 +39,7 @@ func (b *backend) Keep(x tensor.Tensor) tensor.Tensor {
 		var err error
 		kept.kept, err = newRegion(size)
 		must(err)
+		b.keptBytes += size
 	}
 	values := unsafe.Slice((*float32)(unsafe.Pointer(&kept.kept.bytes[0])), len(kept.values))
 	copy(values, kept.values)

@@ -64,6 +64,11 @@ type Backend interface {
 	// Numerics names all that decides this backend's bits, apart from the model and Sluice's build.
 	Numerics() string
 
+	// Tune replaces the tuning, between passes, and releases the scratch. The three methods above and the costs follow it.
+	// It ignores a field that the backend has no choice for. After an error the tuning is as it was.
+	Tune(Tuning) error
+	Choices() Choices
+
 	// Load makes one weight of matrices that take the same input, which the backend may fuse. It calls fill for each
 	// matrix in turn, with memory for each of its parts.
 	Load(matrices []Matrix, fill func(index int, parts [][]byte) error) (Weight, error)
@@ -78,6 +83,10 @@ type Backend interface {
 
 	// ReleaseScratch gives back the working memory that earlier operations left cached.
 	ReleaseScratch()
+
+	// WatchActivations starts to measure all that the backend holds beside weights, slots and states, outside any scope.
+	// Its result ends that, and returns the peak in bytes.
+	WatchActivations() (stop func() (int64, error))
 
 	// Close ends the backend. Everything that it made must have been freed.
 	Close()
