@@ -22,7 +22,8 @@ type loadRequest struct {
 	pack    packID
 	name    string      // that it was asked for by
 	options LoadOptions // only those that cannot change while it is loaded
-	stacked string      // a folder to read the experts from instead
+	stacked string      // a file to read the experts from instead
+	untuned bool
 }
 
 // Load brings a model into memory. Any other is gone before it starts, so the two never add up. A model that is there
@@ -113,6 +114,9 @@ func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Pro
 		Holder: fmt.Sprintf("%s (process %d) has %s loaded", filepath.Base(os.Args[0]), os.Getpid(), asked.name),
 		MLX:    mode, CountParent: b.config.InBudget, Home: b.config.Home, Build: build, Sink: options.Sink, Window: options.Window,
 		Slots: options.Slots, Threads: cmp.Or(options.Threads, defaultThreads()), Policy: options.Policy, Stacked: asked.stacked,
+	}
+	if !asked.untuned {
+		request.Tuned = b.tuned(asked.pack, mode, options.Threads)
 	}
 	var loaded Loaded
 	if err = b.startGuarding(b.model, &request); err == nil {

@@ -42,7 +42,7 @@ func measure(ctx context.Context, request *wire.Measure) (_ *wire.Preview, err e
 	}
 	pack, m := planned.Pack, &model{request: &request.Load}
 	defer pack.Close()
-	fit, err := engine.Measure(pack, engine.Options{Backend: m.opener(), Footprint: func() int64 {
+	fit, err := engine.Measure(pack, engine.Options{Backend: m.opener(), Tuning: m.tuning(), Footprint: func() int64 {
 		pack.Close() // a preview holds the tokenizer's text, which a load has let go by now
 		return m.baseline()
 	}})

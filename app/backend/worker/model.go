@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -59,18 +60,25 @@ func (w *worker) load(ctx context.Context, request *wire.Load) (m *model, err er
 	}
 	var source experts.Source // nil for the pack's own
 	if request.Stacked != "" {
-		if source, err = m.pack.OpenStacked(request.Stacked); err != nil {
+		stacked, err := m.pack.OpenStacked(request.Stacked)
+		if err != nil {
 			return nil, err
 		}
+		source = stacked
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + experts.MaxReads*(stacked.Parts()-1)) // a processor for each read, as the pack's have
 	}
 	m.Model, err = engine.Load(ctx, m.pack, engine.Options{
 		Backend: w.wrap(m.opener()), Budget: request.Allowance.Budget, Slots: request.Slots, Policy: experts.Policy(request.Policy),
 		Control: &w.orders.control, Sink: request.Sink, Window: request.Window, Build: request.Build,
-		Source: source, Footprint: m.baseline, Progress: w.report,
+		Source: source, Tuning: m.tuning(), Footprint: m.baseline, Progress: w.report,
 		Changed: func(status engine.Status) { w.send(wire.Event{Standing: m.standing(status)}) },
 	})
-	if refusal, tooSmall := errors.AsType[*engine.BudgetError](err); tooSmall && refusal.Budget < request.Allowance.Budget {
+	refusal, tooSmall := errors.AsType[*engine.BudgetError](err)
+	if tooSmall && refusal.Budget < request.Allowance.Budget {
 		err = explainLimit(refusal, request)
+	}
+	if tooSmall && m.tuning() != (engine.Tuning{}) {
+		err = fmt.Errorf("%w. It is tuned (%s), which can take more memory: `sluice tune %s --forget` undoes that", err, request.Tuned, request.Title)
 	}
 	if err != nil {
 		return nil, err
@@ -106,6 +114,13 @@ func (m *model) opener() tensor.Opener {
 		return mlxOpener(*m.request.MLX)
 	}
 	return cpu.Opener(m.request.Threads)
+}
+
+func (m *model) tuning() engine.Tuning {
+	if m.request.Tuned == nil {
+		return engine.Tuning{}
+	}
+	return engineTuning(*m.request.Tuned)
 }
 
 // footprint adds up the processes that the budget covers.
@@ -166,7 +181,10 @@ func (m *model) describe() *wire.Loaded {
 	m.budgetTokens = m.BudgetTokens()
 	loaded := &wire.Loaded{
 		Name: m.request.Title, Backend: m.Backend(), Sink: m.request.Sink, Window: m.request.Window, Lossy: m.request.Window > 0,
-		ContextTokens: m.ContextTokens(), BudgetTokens: m.budgetTokens, Thinking: m.ThinkingChoices(),
+		ContextTokens: m.ContextTokens(), BudgetTokens: m.budgetTokens, Thinking: m.ThinkingChoices(), Tuned: m.request.Tuned,
+	}
+	if threads := m.Choices().Threads; len(threads) > 0 {
+		loaded.Threads = threads[0]
 	}
 	if slots, all := m.Slots(); all > 0 {
 		loaded.ResidentShare = new(float64(slots) / float64(all))
@@ -175,12 +193,25 @@ func (m *model) describe() *wire.Loaded {
 }
 
 func (m *model) generate(ctx context.Context, request *generate.Request, observer generate.Observer) (*wire.Generated, error) {
-	result, err := m.session.Generate(ctx, request, observer)
+	result, err := m.watched(request.Timed, func() (*generate.Result, error) { return m.session.Generate(ctx, request, observer) })
 	if err != nil {
 		return nil, err
 	}
 	result.PeakMemoryBytes = m.peak()
 	return &wire.Generated{Result: result, Loaded: m.describe()}, nil
+}
+
+// watched gives a timed reply the peak of its activations.
+func (m *model) watched(timed bool, reply func() (*generate.Result, error)) (*generate.Result, error) {
+	if !timed {
+		return reply()
+	}
+	stop := m.WatchActivations()
+	result, err := reply()
+	if peak, unmeasured := stop(); err == nil && unmeasured == nil {
+		result.Timing.PeakActivationBytes = &peak
+	}
+	return result, err
 }
 
 func (m *model) peak() *int64 {

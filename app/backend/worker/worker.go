@@ -157,6 +157,8 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 			ToolCall:  func(call generate.ToolCall) { w.send(wire.Event{ToolCall: &call}) },
 			Progress:  w.report,
 		})
+	case command.Score != nil && w.model != nil:
+		return w.model.session.Score(ctx, &command.Score.Request, command.Score.Reply, w.report)
 	case command.Count != nil:
 		return w.count(ctx, command.Count)
 	case command.Thinking != nil:
@@ -165,6 +167,8 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 		return w.model.ping(ctx)
 	case command.Save && w.model != nil:
 		return w.model.save(ctx)
+	case command.Tune != nil && w.model != nil:
+		return w.model.tune(ctx, command.Tune.Inexact, w.report)
 	case command.Measure != nil:
 		return measure(ctx, command.Measure)
 	case command.Discover:

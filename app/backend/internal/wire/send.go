@@ -65,6 +65,9 @@ func (c *Command) ownTexts() []*string {
 	case c.Count != nil:
 		c.Count = new(*c.Count)
 		request = &c.Count.Request
+	case c.Score != nil:
+		c.Score = new(*c.Score)
+		request = &c.Score.Request
 	default:
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"sluice/app/backend/internal/tuning"
 	"sluice/engine/generate"
 )
 
@@ -31,10 +32,12 @@ type Command struct {
 	Expect    *Expect           `json:",omitempty"`
 	Generate  *generate.Request `json:",omitempty"` // gives a Generated
 	Count     *Count            `json:",omitempty"` // gives a number of tokens
+	Score     *Score            `json:",omitempty"` // gives a list of log-probabilities for each token
 	Thinking  *Pack             `json:",omitempty"` // gives its thinking choices
 	Ping      bool              `json:",omitempty"` // gives a Loaded, or nil if the model can no longer read its pack
 	Save      bool              `json:",omitempty"` // finishes saving prefixes, and gives a Saved
 	Measure   *Measure          `json:",omitempty"` // gives a Preview
+	Tune      *Tune             `json:",omitempty"` // gives a tuning.Result
 	Discover  bool              `json:",omitempty"` // gives a list of storage.Found
 }
 
@@ -90,8 +93,12 @@ type Load struct {
 	Slots         int
 	Threads       int
 	Policy        string
-	Stacked       string // a folder with a stacked copy of the experts, to read in place of the pack's
+	Stacked       string        // the path of a stacked copy of the experts, to read in place of the pack's
+	Tuned         *tuning.Tuned // nil if it is untuned
 }
+
+// Tune asks for the loaded model's choices to be timed.
+type Tune struct{ Inexact bool }
 
 // Measure asks what a load would take: of a pack, or of what an import would make.
 type Measure struct {
@@ -190,6 +197,12 @@ type Count struct {
 	Request       generate.Request
 }
 
+// Score asks the loaded model what it thinks of each token of a given reply.
+type Score struct {
+	Request generate.Request
+	Reply   []int32
+}
+
 // Loaded describes the loaded model.
 type Loaded struct {
 	Name          string   `json:"name"`
@@ -199,6 +212,9 @@ type Loaded struct {
 	BudgetTokens  int      `json:"budget_tokens"`  // the longest context that the budget holds, at most ContextTokens
 	ResidentShare *float64 `json:"resident_share"` // of the experts; nil for a dense model
 	Notes         []string `json:"notes"`          // sentences for the user
+
+	Tuned   *tuning.Tuned `json:"tuned"`   // nil if it is untuned, and empty if the defaults won
+	Threads int           `json:"threads"` // of the CPU backend; 0 on MLX
 
 	Sink   int  `json:"sink"`
 	Window int  `json:"window"` // 0 unless the KV is bounded
