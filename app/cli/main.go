@@ -34,7 +34,7 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(withUsageHint)
-	root.AddCommand(importCommand(), listCommand(), infoCommand(), checkCommand(), removeCommand(), foldersCommand(), doctorCommand(), runCommand(), historyCommand(), prefixesCommand())
+	root.AddCommand(importCommand(), listCommand(), infoCommand(), checkCommand(), removeCommand(), foldersCommand(), doctorCommand(), runCommand(), historyCommand(), prefixesCommand(), benchCommand(), verifyCommand(), tuneCommand())
 
 	switch err := root.Execute(); {
 	case errors.Is(err, context.Canceled):
