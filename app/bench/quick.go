@@ -71,7 +71,7 @@ func declareQuick(r *run, repeats int) func(context.Context) error {
 	r.addChart(report.Chart{Title: "Prefill", Kind: report.Bars, Metrics: []string{prefillSpeed}})
 	r.addChart(report.Chart{Title: "Loading and the first token", Kind: report.Bars, Metrics: []string{loadTime, firstToken}})
 	r.addMethod("each repeat loads the model and asks a short question (the cold start), then asks for prose and for code in that " +
-		"process. A warm-up sets the lengths, so that a slow model too takes about a minute.")
+		"process. Warm-ups set the lengths, so that a slow model too takes about a minute.")
 	return q.measure
 }
 
@@ -81,6 +81,9 @@ func (q quick) measure(ctx context.Context) error {
 	warmUp := step{id: q.cold, warmup: true, work: firstQuestion.work().cold(), take: q.warmUp}
 	if err := q.take(ctx, []step{warmUp}, q.part().work(q.repeats)); err != nil || q.skipped(q.cold) {
 		return q.withoutColdStart(err)
+	}
+	if err := q.gaugePrefill(ctx); err != nil {
+		return err
 	}
 	s := quickSize(&q.pace, q.loaded.BudgetTokens, left())
 	q.report.Settings = append(q.report.Settings, number("Quick: prompt", &s.prompt, "tokens"), number("Quick: reply", &s.reply, "tokens"))
@@ -122,6 +125,21 @@ func (q quick) warmUp(ctx context.Context) (*reply, error) {
 		a.values[loadTime] = millis
 	}
 	return a.with(firstToken, prefillSpeed, decodeSpeed, peakMemory), err
+}
+
+// gaugePrefill times a longer prompt, if that is cheap. A process's first one also pays for kernels and empty slots, and
+// would make a fast model seem slow.
+func (q quick) gaugePrefill(ctx context.Context) error {
+	asked := question{prompt: prompt{kind: prose, length: 192}, tokens: 2}
+	if seconds, _ := q.pace.seconds(asked.work()); seconds > quickSeconds/5 {
+		return nil
+	}
+	gauge := step{id: q.prose, warmup: true, work: asked.work(), take: func(ctx context.Context) (*reply, error) {
+		q.pace.read = rate{}
+		a, err := q.ask(ctx, asked, manner{})
+		return a.with(firstToken, prefillSpeed), err
+	}}
+	return q.take(ctx, []step{gauge}, q.part().work(q.repeats))
 }
 
 func (q quick) round(repeat int, s size) []step {

@@ -48,7 +48,7 @@ func TestACancelLeavesAPartialReportAndTheBackendAsItWas(t *testing.T) {
 		t.Fatalf("a cancel gave %v", err)
 	}
 	r := results{t, must(Shelf(b).Open(outcome.ID))}
-	if r.wantOrder("cold* cold prose code cold code"); !strings.Contains(r.Partial, "cancelled") || !strings.Contains(r.Markdown(), "Stacked tensors") {
+	if r.wantOrder("cold* prose* cold prose code cold code"); !strings.Contains(r.Partial, "cancelled") || !strings.Contains(r.Markdown(), "Stacked tensors") {
 		t.Errorf("the report is\n%s", r.Markdown())
 	}
 	must(b.Generate(t.Context(), backend.Request{Prompt: "Hello", MaxTokens: 2}, backend.Observer{}))
@@ -63,7 +63,7 @@ func TestAFailureLeavesAPartialReport(t *testing.T) {
 	if err == nil || !strings.Contains(outcome.Report.Partial, "damaged") || !outcome.Exported {
 		t.Fatalf("a damaged pack gave %v, and %+v", err, outcome)
 	}
-	results{t, outcome.Report}.wantOrder("cold* cold prose code")
+	results{t, outcome.Report}.wantOrder("cold* prose* cold prose code")
 	if text := string(must(os.ReadFile(filepath.Join(run.options.Out, "report.md")))); !strings.Contains(text, "damaged") {
 		t.Errorf("the exported report is\n%s", text)
 	}

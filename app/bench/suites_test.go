@@ -13,7 +13,7 @@ import (
 
 func TestQuickMeasuresAColdStartThenProseAndCode(t *testing.T) {
 	r := completed(t, prepare(open(t, "olmoe", backend.Config{}), 2))
-	r.wantOrder("cold* cold prose code cold code prose")
+	r.wantOrder("cold* prose* cold prose code cold code prose")
 	r.wantPositive(r.samples("quick-cold", 2)[0], loadTime, firstToken, peakMemory)
 	for _, s := range append(r.samples("quick-prose", 2), r.samples("quick-code", 2)...) {
 		r.wantPositive(s, decodeSpeed, prefillSpeed, firstToken, hitRate, peakMemory)
@@ -182,7 +182,7 @@ func TestTheStackedSideReadsTheCopy(t *testing.T) {
 
 func TestADenseModelSkipsWhatNeedsExperts(t *testing.T) {
 	r := completed(t, prepare(open(t, "llama", backend.Config{}), 1, "layout", "residency", "quick"))
-	r.wantOrder("cold* cold prose code")
+	r.wantOrder("cold* prose* cold prose code")
 	r.wantSkipped("residency-resident", "dense")
 	r.wantSkipped("layout-stacked", "dense")
 }

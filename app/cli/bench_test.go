@@ -30,7 +30,7 @@ func TestBenchWritesAReportAndKeepsAnEarlierOne(t *testing.T) {
 	}) {
 		t.Errorf("the report is of %s, marked %q, with %+v", r.Suite, r.Partial, r.Settings)
 	}
-	if earlier := u.reportIn(filepath.Join(out, "earlier-report")); earlier.Suite != "quick" || len(earlier.Samples) != 4 {
+	if earlier := u.reportIn(filepath.Join(out, "earlier-report")); earlier.Suite != "quick" || len(earlier.Samples) == 0 {
 		t.Errorf("the earlier report is\n%s", earlier.Markdown())
 	}
 	u.prints("Raise the budget", "bench", "tiny", "--suite", "all", "--budget", "1MiB")
