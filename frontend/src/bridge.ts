@@ -1,11 +1,12 @@
 // The page's side of app/internal/window. Wails generates the calls and their types; events are declared here.
 
+import * as Benchmarks from "../wailsjs/go/window/Benchmarks";
 import * as Chats from "../wailsjs/go/window/Chats";
 import * as Memory from "../wailsjs/go/window/Memory";
 import * as Models from "../wailsjs/go/window/Models";
 import * as Shell from "../wailsjs/go/window/Shell";
 
-export { Chats, Memory, Models, Shell };
+export { Benchmarks, Chats, Memory, Models, Shell };
 
 type Result<Call extends (...args: never[]) => unknown> = Awaited<ReturnType<Call>>;
 
@@ -29,6 +30,16 @@ export type Fit = Result<typeof Models.Fit>;
 export type Preview = Result<typeof Models.Preview>;
 export type Folder = Result<typeof Models.Folders>[number];
 export type Candidate = Result<typeof Models.Offers>["found"][number];
+export type Measurement = NonNullable<State["measuring"]>;
+export type Measured = NonNullable<State["measured"]>;
+export type Verification = NonNullable<Measured["verification"]>;
+export type Tuning = NonNullable<Measured["tuning"]>;
+export type Suite = Result<typeof Benchmarks.Suites>[number];
+export type PastReport = Result<typeof Benchmarks.Reports>[number];
+export type Layout = Result<typeof Benchmarks.View>;
+export type Section = Layout["sections"][number];
+export type Table = Section["tables"][number];
+export type Cell = Table["rows"][number][number];
 
 /** The twin of Update in stream.go. */
 export interface Update {

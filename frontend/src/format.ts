@@ -77,6 +77,11 @@ export function period(time: number, now = new Date()): string {
   return new Date(time).toLocaleDateString("en", { month: "long", year: "numeric" });
 }
 
+/** A date and a time to the second, since two runs may start in one minute. */
+export function moment(time: string): string {
+  return new Date(time).toLocaleString("en", { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+}
+
 export function baseName(path: string): string {
   return path.split("/").findLast(Boolean) ?? path;
 }

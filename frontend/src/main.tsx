@@ -4,6 +4,7 @@ import { App } from "./frame/App";
 import { onMac } from "./keys";
 import { listenToWindow } from "./shortcuts";
 import { attempt, connect, fatal, go } from "./state/app";
+import { followMeasurements } from "./state/bench";
 import { catchUp, focusComposer, followReplies, newChat } from "./state/chat";
 import { relist } from "./state/history";
 import { followFirstStart, receiveDrop } from "./state/imports";
@@ -15,6 +16,7 @@ import "./styles/chat.css";
 import "./styles/markdown.css";
 import "./styles/pages.css";
 import "./styles/memory.css";
+import "./styles/bench.css";
 
 const views = {
   chat: focusComposer,
@@ -31,6 +33,7 @@ if (!fatal.value) {
   followAppearance();
   await followMemory();
   followFirstStart();
+  followMeasurements();
   listenToWindow();
   on("open", (view) => views[view]());
   on("drop", receiveDrop);

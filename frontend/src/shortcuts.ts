@@ -3,6 +3,7 @@
 import { Chats, Shell } from "./bridge";
 import { isComposing, onMac } from "./keys";
 import { app, attempt, drawerOpen, go, toasts, dismiss, view, wide } from "./state/app";
+import { result, showBenchmarks } from "./state/bench";
 import { editing, focusComposer, newChat, regenerate, stop } from "./state/chat";
 import { attach } from "./state/draft";
 
@@ -34,6 +35,7 @@ export const shortcuts: { key: string; does: string; run: () => void }[] = [
   { key: "r", does: "Regenerate the last reply", run: () => regenerate() },
   { key: "i", does: "Models", run: () => go("models") },
   { key: "b", does: "Memory and budget", run: () => go("memory") },
+  { key: "t", does: "Benchmarks", run: showBenchmarks },
   { key: "e", does: "Panel or full window", run: toggleExpanded },
   { key: ",", does: "Settings", run: () => go("settings") },
   { key: "q", does: "Quit", run: () => attempt(Shell.Quit()) },
@@ -41,7 +43,9 @@ export const shortcuts: { key: string; does: string; run: () => void }[] = [
 
 /** Esc puts away the innermost thing, and last of all the window. */
 function escape(): void {
-  if (drawerOpen.value || editing.value || view.value !== "chat") {
+  if (view.value === "benchmarks" && result.value && !drawerOpen.value) {
+    result.value = undefined;
+  } else if (drawerOpen.value || editing.value || view.value !== "chat") {
     editing.value = "";
     focusComposer();
   } else {

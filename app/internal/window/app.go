@@ -1,16 +1,16 @@
 // Package window joins the page (package frontend) to app/backend. It knows no GUI library: a [Desktop] stands for one,
 // so the same code runs under Wails and under the browser tests.
 //
-// The page calls the exported methods of [Shell], [Chats], [Models] and [Memory], and hears four events, each
-// percent-encoded JSON:
+// The page calls the exported methods of [Shell], [Chats], [Models], [Memory] and [Benchmarks], and hears four events,
+// each percent-encoded JSON:
 //
 //	state   a State, whenever it changes
 //	reply   an Update of a reply that is streaming
 //	open    a View that the menu asked for
 //	drop    the Dropped files
 //
-// Slow work (a load, a reply, an import) runs in the background and reports through events. The page's first call is
-// Shell.State, and if that fails it makes no other that needs the backend.
+// Slow work (a load, a reply, an import, a measurement) runs in the background and reports through events. The page's
+// first call is Shell.State, and if that fails it makes no other that needs the backend.
 package window
 
 import (
@@ -49,7 +49,9 @@ type App struct {
 	summary    *Summary // the last one sent
 	cancelLoad context.CancelFunc
 	loads      int                           // counts them, so that an overtaken one leaves the state alone
-	cancels    map[string]context.CancelFunc // of replies by id, and of imports by name
+	cancels    map[string]context.CancelFunc // of replies by id, of imports by name, and of the measurement
+
+	measurements int // counts them
 }
 
 // New prepares an app. It touches nothing, because the generator of the bindings runs main too.
@@ -63,7 +65,9 @@ func New(options Options, desktop Desktop) *App {
 }
 
 // Bindings returns the values whose methods the page may call.
-func (a *App) Bindings() []any { return []any{&Shell{a}, &Chats{a}, &Models{a}, &Memory{a}} }
+func (a *App) Bindings() []any {
+	return []any{&Shell{a}, &Chats{a}, &Models{a}, &Memory{a}, &Benchmarks{a}}
+}
 
 // backend is for calls that follow a successful open.
 func (a *App) backend() *backend.Backend {

@@ -30,7 +30,7 @@ type Desktop interface {
 
 // Summary is what the menu-bar item shows.
 type Summary struct {
-	Working       bool // loading, replying or importing
+	Working       bool // loading, replying, importing or measuring
 	ShortOfMemory bool
 	Guard         string // a state of backend.GuardStatus
 	Loaded        string // the model in memory, if any

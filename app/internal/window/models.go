@@ -3,6 +3,7 @@ package window
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"sluice/app/backend"
@@ -19,14 +20,14 @@ func (m *Models) Select(name string) error {
 	return m.app.save(func(s *backend.Settings) { s.Model = name })
 }
 
-// Unload stops a load and any reply, and gives the model's memory back.
+// Unload stops a load, a measurement and any reply, and gives the model's memory back.
 func (m *Models) Unload() { m.app.Unload() }
 
 // CancelLoad stops a load, or forgets its failure. A model that is still loaded stays, and is selected again.
 func (m *Models) CancelLoad() error {
 	a := m.app
 	a.replaceLoad(nil, func(context.Context, func(backend.Progress)) error { return nil })
-	if loaded := a.backend().Status().Loaded; loaded != nil {
+	if loaded := a.backend().Status().Loaded; loaded != nil && a.measuring() == nil {
 		return m.Select(loaded.Name)
 	}
 	return nil
@@ -38,6 +39,9 @@ func (m *Models) Fit(name string) (*backend.Fit, error) { return m.app.backend()
 // Remove deletes a model, or what an unfinished import left.
 func (m *Models) Remove(name string) error {
 	a := m.app
+	if now := a.measuring(); now != nil && now.Model == name {
+		return fmt.Errorf("the %s of %s is still running: cancel it, and then delete the model", now.Kind, name)
+	}
 	if loaded := a.backend().Status().Loaded; loaded != nil && loaded.Name == name {
 		a.Unload()
 	}
@@ -84,13 +88,14 @@ func (a *App) Load(name string) {
 	})
 }
 
-// Unload stops a load and any reply, and gives the model's memory back.
+// Unload stops a load, a measurement and any reply, and gives the model's memory back.
 func (a *App) Unload() {
 	b, err := a.open()
 	if err != nil {
 		return
 	}
 	a.stopReplies(func(Reply) bool { return true })
+	a.cancel(measurementKey)
 	a.replaceLoad(nil, func(ctx context.Context, _ func(backend.Progress)) error { return b.Unload(ctx) })
 }
 

@@ -36,6 +36,9 @@ type State struct {
 	Resting string              `json:"resting"` // the model that was unloaded unasked
 	Guard   backend.GuardStatus `json:"guard"`
 
+	Measuring *Measurement `json:"measuring"`
+	Measured  *Measured    `json:"measured"`
+
 	Imports []Import `json:"imports"`
 	Replies []Reply  `json:"replies"`
 	Notices []string `json:"notices"`
@@ -74,7 +77,7 @@ func (a *App) change(edit func(*State)) {
 // summarize needs mu.
 func (a *App) summarize() {
 	s := &a.state
-	summary := Summary{Working: s.Loading != nil || len(s.Replies) > 0 || slices.ContainsFunc(s.Imports, Import.running)}
+	summary := Summary{Working: s.Loading != nil || s.Measuring != nil || len(s.Replies) > 0 || slices.ContainsFunc(s.Imports, Import.running)}
 	summary.Guard, summary.Resting = s.Guard.State, s.Resting
 	for _, model := range s.Models {
 		if model.Problem == "" {

@@ -4,7 +4,7 @@ import { CopyButton, IconButton } from "../controls/Button";
 import { Notice } from "../controls/Notice";
 import { ProgressBar } from "../controls/ProgressBar";
 import { blamesMemory, count, replyFigures, size } from "../format";
-import { go } from "../state/app";
+import { app, go } from "../state/app";
 import { busy, focusComposer, liveOf, regenerate, stop } from "../state/chat";
 import { Branches } from "./Branches";
 import { ContextFull } from "./ContextFull";
@@ -38,13 +38,7 @@ export function Reply({ turn, last }: { turn: Turn; last: boolean }) {
       )}
       {content && <Markdown text={content} />}
       {live?.pause && <Paused pause={live.pause} />}
-      {running && !content && !reasoning && !live?.pause && (
-        <ProgressBar
-          progress={live?.progress}
-          tokenStage="reading"
-          names={{ "": "Waiting for the model", loading: `Loading ${turn.model}`, reading: "Reading the prompt" }}
-        />
-      )}
+      {running && !content && !reasoning && !live?.pause && <Preparing model={turn.model} progress={live?.progress} />}
       {last && turn.status === "failed" && (
         <Notice failure title="The reply failed" message={turn.error}>
           <button onClick={() => regenerate(turn)}>Retry</button>
@@ -70,6 +64,18 @@ export function Reply({ turn, last }: { turn: Turn; last: boolean }) {
         </footer>
       )}
     </article>
+  );
+}
+
+function Preparing({ model, progress }: { model: string; progress?: Progress }) {
+  const { measuring } = app.value;
+  const waiting = measuring?.step ? `Waiting for the ${measuring.kind} to end` : "Waiting for the model";
+  return (
+    <ProgressBar
+      progress={progress}
+      tokenStage="reading"
+      names={{ "": waiting, loading: `Loading ${model}`, reading: "Reading the prompt" }}
+    />
   );
 }
 

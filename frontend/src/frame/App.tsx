@@ -8,6 +8,7 @@ import { IconButton } from "../controls/Button";
 import { Notice } from "../controls/Notice";
 import { ProgressBar } from "../controls/ProgressBar";
 import { blamesMemory } from "../format";
+import { BenchmarksPage } from "../pages/BenchmarksPage";
 import { ImportDialog } from "../pages/ImportDialog";
 import { MemoryPage } from "../pages/MemoryPage";
 import { ModelsPage } from "../pages/ModelsPage";
@@ -43,6 +44,7 @@ export function App() {
           {view.value === "chat" && <ChatPage />}
           {view.value === "models" && <ModelsPage />}
           {view.value === "memory" && <MemoryPage />}
+          {view.value === "benchmarks" && <BenchmarksPage />}
           {view.value === "settings" && <SettingsPage />}
         </main>
         <StatusBar />
@@ -66,7 +68,10 @@ function ChatPage() {
 
 /** News of the model and the library, above whatever page is open. */
 function Banners() {
-  const { loading, load_error, library_error, notices, loaded, replies } = app.value;
+  const { loading, load_error, library_error, notices, loaded, replies, measuring } = app.value;
+  const ahead = measuring?.kind ?? (replies.length > 0 ? "reply" : "");
+  // A measurement loads its model again and again, and its notes would blink.
+  const notes = measuring ? [] : (loaded?.notes ?? []);
   const [seen, setSeen] = useState<string[]>([]);
   return (
     <div class="banners">
@@ -75,7 +80,7 @@ function Banners() {
           <ProgressBar
             progress={loading.progress}
             names={{
-              "": replies.length > 0 ? "Waiting for the reply to end" : `Loading ${loading.model}`,
+              "": ahead ? `Waiting for the ${ahead} to end` : `Loading ${loading.model}`,
               loading: `Loading ${loading.model}`,
             }}
           />
@@ -92,7 +97,7 @@ function Banners() {
         </Notice>
       )}
       {library_error && <Notice failure title="The library could not be read" message={library_error} />}
-      {[...notices, ...(loaded?.notes ?? [])]
+      {[...notices, ...notes]
         .filter((notice) => !seen.includes(notice))
         .map((notice) => (
           <Notice key={notice} message={notice}>

@@ -1,4 +1,4 @@
-import { Boxes, Ellipsis, Gauge, Search, Settings } from "lucide-preact";
+import { Boxes, ChartColumn, Ellipsis, Gauge, Search, Settings } from "lucide-preact";
 import { Fragment } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Listed } from "../bridge";
@@ -7,6 +7,7 @@ import { Notice } from "../controls/Notice";
 import { period } from "../format";
 import { isComposing, isSubmit, moveFocus } from "../keys";
 import { app, attempt, drawerOpen, go, view } from "../state/app";
+import { showBenchmarks } from "../state/bench";
 import { openChat } from "../state/chat";
 import { openID } from "../state/draft";
 import { listing, listMore, query, search } from "../state/history";
@@ -74,6 +75,9 @@ export function Sidebar() {
         </button>
         <button aria-current={view.value === "memory"} onClick={() => go("memory")}>
           <Gauge aria-hidden /> Memory
+        </button>
+        <button aria-current={view.value === "benchmarks"} onClick={showBenchmarks}>
+          <ChartColumn aria-hidden /> Benchmarks
         </button>
         <button aria-current={view.value === "settings"} onClick={() => go("settings")}>
           <Settings aria-hidden /> Settings

@@ -1,4 +1,5 @@
 import {
+  ChartColumn,
   ChevronDown,
   ChevronLeft,
   Download,
@@ -14,6 +15,7 @@ import { Menu, type MenuItem } from "../controls/Menu";
 import { capitalized, percent, size } from "../format";
 import { toggleExpanded } from "../shortcuts";
 import { app, attempt, drawerOpen, go, selectedModel, view, wide } from "../state/app";
+import { result, showBenchmarks, unseen } from "../state/bench";
 import { focusComposer, newChat, thread } from "../state/chat";
 import { chatActions } from "./chatActions";
 
@@ -21,15 +23,18 @@ export function Toolbar() {
   const { conversation } = thread.value;
   const { expanded } = app.value.settings;
   const chatting = view.value === "chat";
+  const reading = view.value === "benchmarks" && Boolean(result.value);
   return (
     <header class="toolbar">
-      {!chatting && <IconButton icon={ChevronLeft} label="Back to the chat" onClick={focusComposer} />}
+      {reading && <IconButton icon={ChevronLeft} label="Back to the benchmarks" onClick={showBenchmarks} />}
+      {!chatting && !reading && <IconButton icon={ChevronLeft} label="Back to the chat" onClick={focusComposer} />}
       {chatting && !wide.value && (
         <IconButton icon={PanelLeft} label="Show chats" onClick={() => (drawerOpen.value = true)} />
       )}
       {chatting ? <ModelMenu /> : <h1>{capitalized(view.value)}</h1>}
       <span class="spacer" />
       {view.value !== "models" && <ImportBadge />}
+      {(view.value !== "benchmarks" || reading) && <MeasurementBadge />}
       {chatting && conversation.id && (
         <Menu class="icon" aria-label="Chat actions" title="Chat actions" items={chatActions(conversation)}>
           <Ellipsis aria-hidden />
@@ -72,6 +77,22 @@ function ModelMenu() {
       <span>{selected || "No model"}</span>
       <ChevronDown aria-hidden />
     </Menu>
+  );
+}
+
+/** Keeps a measurement in sight, until its end has been seen. */
+function MeasurementBadge() {
+  const { measuring } = app.value;
+  const ended = unseen.value;
+  const kind = (measuring ?? ended)?.kind;
+  if (!kind) return null;
+  const running = measuring?.share == null ? "…" : percent(measuring.share);
+  const text = !ended ? running : ended.error ? "Failed" : ended.cancelled ? "Cancelled" : "Done";
+  return (
+    <button class="badge" aria-label={`${capitalized(kind)}: ${text}`} onClick={showBenchmarks}>
+      <ChartColumn aria-hidden />
+      {text}
+    </button>
   );
 }
 

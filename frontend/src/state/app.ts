@@ -15,7 +15,7 @@ export const app = computed(() => {
   return received.value;
 });
 
-export const view = signal<"chat" | "models" | "memory" | "settings">("chat");
+export const view = signal<"chat" | "models" | "memory" | "benchmarks" | "settings">("chat");
 export const wide = signal(wideQuery.matches);
 export const drawerOpen = signal(false);
 

@@ -98,6 +98,17 @@ export namespace backend {
 
 }
 
+export namespace bench {
+	
+	export interface Suite {
+	    name: string;
+	    title: string;
+	    description: string;
+	    duration: string;
+	}
+
+}
+
 export namespace history {
 	
 	export interface Attachment {
@@ -177,12 +188,165 @@ export namespace history {
 
 }
 
+export namespace report {
+	
+	export interface Cell {
+	    text: string;
+	    detail: string;
+	    tone: string;
+	    numeric: boolean;
+	}
+	export interface Entry {
+	    id: string;
+	    suite: string;
+	    model: string;
+	    // Go type: time
+	    started: any;
+	    partial: string;
+	    problem: string;
+	}
+	export interface Plot {
+	    title: string;
+	    svg: string;
+	}
+	export interface Table {
+	    title: string;
+	    head: string[];
+	    rows: Cell[][];
+	}
+	export interface Section {
+	    title: string;
+	    folded: boolean;
+	    plots: Plot[];
+	    tables: Table[];
+	    notes: string[];
+	}
+	
+	export interface View {
+	    title: string;
+	    subtitle: string;
+	    warnings: string[];
+	    sections: Section[];
+	}
+
+}
+
 export namespace storage {
 	
 	export interface Progress {
 	    stage: string;
 	    done: number;
 	    total: number;
+	}
+
+}
+
+export namespace tuning {
+	
+	export interface Samples {
+	    samples_ms: number[];
+	    median_ms: number;
+	    min_ms: number;
+	    max_ms: number;
+	}
+	export interface Timing {
+	    name: string;
+	    samples_ms: number[];
+	    median_ms: number;
+	    min_ms: number;
+	    max_ms: number;
+	    default: Samples;
+	    speedup: number;
+	}
+	export interface Trial {
+	    value: string;
+	    verdict: string;
+	    reason: string;
+	    max_abs?: number;
+	    relative_rmse?: number;
+	    equal_fraction?: number;
+	    phases: Timing[];
+	}
+	export interface Choice {
+	    name: string;
+	    default: string;
+	    kept: string;
+	    absent?: string;
+	    trials: Trial[];
+	}
+	export interface Tuned {
+	    kernels?: string;
+	    uncompiled?: boolean;
+	    mlp_chunk?: number;
+	    prefill_chunk?: number;
+	    threads?: number;
+	    read_depth?: number;
+	}
+	export interface Result {
+	    version: number;
+	    model: string;
+	    backend: string;
+	    // Go type: time
+	    time: any;
+	    seconds: number;
+	    inexact: boolean;
+	    layers: number;
+	    tokens: number;
+	    kept: Tuned;
+	    choices: Choice[];
+	}
+	
+	
+	
+
+}
+
+export namespace verify {
+	
+	export interface Parting {
+	    step: number;
+	    cpu_token: number;
+	    mlx_token: number;
+	    margin: number;
+	}
+	export interface Run {
+	    token_ids: number[];
+	    text: string;
+	    prompt_tokens: number;
+	    generated_tokens: number;
+	    prefill_s: number;
+	    generation_s?: number;
+	    wall_s: number;
+	    forward_calls: number;
+	    peak_kv_bytes: number;
+	    peak_activation_bytes?: number;
+	    peak_weight_bytes: number;
+	}
+	export interface Tolerance {
+	    arithmetic: string;
+	    median: number;
+	    step?: number;
+	}
+	export interface Verification {
+	    model: string;
+	    verdict: string;
+	    explanation: string;
+	    notes: string[];
+	    sink: number;
+	    window: number;
+	    mlx_device: string;
+	    cpu: Run;
+	    mlx: Run;
+	    outputs_identical: boolean;
+	    common_prefix_length: number;
+	    compared_steps: number;
+	    max_logprob_gap: number;
+	    median_logprob_gap: number;
+	    parting?: Parting;
+	    tolerance: Tolerance;
+	    prefill_speedup?: number;
+	    generation_speedup?: number;
+	    wall_speedup?: number;
 	}
 
 }
@@ -204,6 +368,23 @@ export namespace window {
 	export interface Loading {
 	    model: string;
 	    progress?: storage.Progress;
+	}
+	export interface Measured {
+	    number: number;
+	    kind: string;
+	    model: string;
+	    cancelled: boolean;
+	    error: string;
+	    report: string;
+	    verification?: verify.Verification;
+	    tuning?: tuning.Result;
+	}
+	export interface Measurement {
+	    kind: string;
+	    model: string;
+	    step: string;
+	    share?: number;
+	    seconds_left?: number;
 	}
 	export interface Offers {
 	    suggested: backend.Candidate[];
@@ -233,6 +414,8 @@ export namespace window {
 	    load_error: string;
 	    resting: string;
 	    guard: backend.GuardStatus;
+	    measuring?: Measurement;
+	    measured?: Measured;
 	    imports: Import[];
 	    replies: Reply[];
 	    notices: string[];
@@ -255,6 +438,8 @@ export namespace wire {
 	    budget_tokens: number;
 	    resident_share?: number;
 	    notes: string[];
+	    tuned?: tuning.Tuned;
+	    threads: number;
 	    sink: number;
 	    window: number;
 	    lossy: boolean;
