@@ -43,7 +43,7 @@ func others[T any](values []T) []T { return values[min(1, len(values)):] }
 // prefixes must give the default's bits; any other must give its own resident and uncached ones.
 func TestEveryTuningIsUsedKeepsItsCostAndGivesTheBitsOfItsKey(t *testing.T) {
 	for name, lengths := range map[string]map[string]int{
-		"granitemoe": {"cpu": 1100, "mlx": 300}, "qwen3_next": {"cpu": 1100, "mlx": 300}, "gemma4": {"cpu": 1100},
+		"granitemoe": {"cpu": 1100, "mlx": 300}, "qwen3_next": {"cpu": 600, "mlx": 300}, "gemma4": {"cpu": 600, "mlx": 300},
 	} {
 		pack := importPack(t, tiny(name), "")
 		for backend, length := range lengths {

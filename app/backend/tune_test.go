@@ -15,11 +15,11 @@ import (
 	"sluice/app/internal/clitest"
 )
 
-// keep stores a result for the CPU backend, as a tuning that found these values would.
-func keep(t *testing.T, b *Backend, name string, tuned Tuned) (file string) {
+// keep stores a result for olmoe on the CPU backend, as a tuning that found these values would.
+func keep(t *testing.T, b *Backend, tuned Tuned) (file string) {
 	t.Helper()
-	pack := must(b.identify(name))
-	if err := b.storeTuning(pack, &Tuning{Version: tuning.Version, Model: name, Backend: "cpu", Kept: tuned}); err != nil {
+	pack := must(b.identify("olmoe"))
+	if err := b.storeTuning(pack, &Tuning{Version: tuning.Version, Model: "olmoe", Backend: "cpu", Kept: tuned}); err != nil {
 		t.Fatal(err)
 	}
 	return b.tuningFile(pack, "cpu")
@@ -35,7 +35,7 @@ func TestTheNextLoadUsesWhatWasKeptUntilItIsForgotten(t *testing.T) {
 	want := must(b.Generate(t.Context(), request, Observer{}))
 
 	tuned := Tuned{Kernels: "plain", MLPChunk: 64, PrefillChunk: 128, Threads: 19, ReadDepth: 2}
-	keep(t, b, "olmoe", tuned)
+	keep(t, b, tuned)
 	if loaded := must(b.Load(t.Context(), "olmoe", LoadOptions{Backend: "cpu", Threads: 3}, nil)); loaded.Threads != 3 || loaded.Tuned.Threads != 0 {
 		t.Errorf("with 3 threads given it has %d, and is tuned with %v", loaded.Threads, loaded.Tuned)
 	}
@@ -80,7 +80,7 @@ func TestADamagedOrStaleTuningIsNone(t *testing.T) {
 			must(importer.Import(t.Context(), ImportRequest{Source: clitest.Tiny("granitemoe"), Name: "olmoe"}, nil))
 		},
 	} {
-		file := keep(t, b, "olmoe", Tuned{Threads: 7})
+		file := keep(t, b, Tuned{Threads: 7})
 		before := must(b.Tunings("olmoe"))
 		spoil(file)
 		if after := must(b.Tunings("olmoe")); len(before) != 1 || len(after) != 0 {
@@ -91,14 +91,14 @@ func TestADamagedOrStaleTuningIsNone(t *testing.T) {
 
 func TestARefusalSaysHowToUndoATuning(t *testing.T) {
 	b := openAt(t, t.TempDir(), executable, "olmoe")
-	keep(t, b, "olmoe", Tuned{PrefillChunk: 1024})
+	keep(t, b, Tuned{PrefillChunk: 1024})
 	_, err := b.Load(t.Context(), "olmoe", LoadOptions{Backend: "cpu", Budget: 1 << 20}, nil)
 	wantError(t, err, "too small", "prefill chunk 1024", "sluice tune olmoe --forget")
 }
 
 func TestTuningStoresItsResultAndACancelKeepsTheEarlierOne(t *testing.T) {
 	b := openAt(t, t.TempDir(), executable, "olmoe")
-	keep(t, b, "olmoe", Tuned{Threads: 19})
+	keep(t, b, Tuned{Threads: 19})
 	must(b.Load(t.Context(), "olmoe", onCPU, nil))
 
 	ctx, cancel := context.WithCancel(t.Context())
