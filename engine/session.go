@@ -272,8 +272,8 @@ func (s *Session) finishPass(p *pass, wantLogits bool) (err error) {
 	defer clock(&m.spent.logits)()
 	m.backend.Scope(func() { err = m.backend.Read(m.decoder.Logits(m.backend, p.hidden[len(p.hidden)-1]), s.logits) })
 	if err == nil && slices.ContainsFunc(s.logits, notFinite) {
-		err = fmt.Errorf("model %s computed a value that is not a number, so its weights or config are wrong: "+
-			"import it again from a good copy", m.pack.Name)
+		err = fmt.Errorf("model %s computed a value that is not a number. If it does on every backend, its weights or config "+
+			"are wrong: import it again from a good copy. Otherwise this backend has a fault: choose another (--backend)", m.pack.Name)
 	}
 	if err != nil {
 		s.reset()

@@ -83,6 +83,8 @@ type Backend struct {
 	model *process
 	asked loadRequest // what model was loaded with, or the resting one
 
+	workerLock string // in place of the usual one, while a measurement holds that
+
 	guarding sync.Mutex // guards the fields below, and keeps the orders in order
 	followed followed
 	ward     *ward // nil without a model

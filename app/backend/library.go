@@ -203,6 +203,9 @@ func (b *Backend) Remove(name string) error {
 		if at.gone != nil {
 			return fmt.Errorf("%w, or take that folder out of the library (`sluice folders remove`)", at.gone)
 		}
+		if pack, err := b.identify(name); err == nil {
+			_ = b.removeTunings(pack) // one that stays is stale
+		}
 		err := at.Remove(at.name)
 		_, _ = b.modelsOn(at.shelf) // so that it is not remembered
 		return err

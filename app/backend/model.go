@@ -110,8 +110,8 @@ func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Pro
 	}
 	b.unloadWhenEnded(b.model)
 	request := wire.Load{
-		Library: asked.pack.library, Name: asked.pack.name, Title: asked.name, Lock: b.lockFile(),
-		Holder: fmt.Sprintf("%s (process %d) has %s loaded", filepath.Base(os.Args[0]), os.Getpid(), asked.name),
+		Library: asked.pack.library, Name: asked.pack.name, Title: asked.name, Lock: cmp.Or(b.workerLock, b.lockFile()),
+		Holder: describeHolder("has " + asked.name + " loaded"),
 		MLX:    mode, CountParent: b.config.InBudget, Home: b.config.Home, Build: build, Sink: options.Sink, Window: options.Window,
 		Slots: options.Slots, Threads: cmp.Or(options.Threads, defaultThreads()), Policy: options.Policy, Stacked: asked.stacked,
 	}
@@ -131,6 +131,10 @@ func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Pro
 	b.describe(&loaded)
 	b.steer(nil)
 	return nil
+}
+
+func describeHolder(doing string) string {
+	return fmt.Sprintf("%s (process %d) %s", filepath.Base(os.Args[0]), os.Getpid(), doing)
 }
 
 // Unload gives back all of the model's memory, once any reply has ended and its prefixes are saved.

@@ -53,6 +53,7 @@ func (b *Backend) fit(ctx context.Context, name, backend string) (*Fit, error) {
 		return nil, err
 	}
 	measure.Library, measure.Name = pack.library, pack.name
+	measure.Tuned = b.tuned(pack, measure.MLX, 0)
 	var preview Preview
 	if err := b.callOnce(ctx, wire.Command{Measure: measure}, nil, &preview); err != nil {
 		return nil, err

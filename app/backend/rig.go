@@ -24,8 +24,8 @@ type NoRoomError struct{ error }
 // Rig is the model's place, lent to a measurement. It loads under the guard, and keeps no prefixes on disk.
 type Rig struct{ b *Backend }
 
-// Measuring runs work with no model loaded, while all other use of a model waits. A model that was loaded before is
-// resting afterwards, so the next request loads it again.
+// Measuring runs work with no model loaded, while all other use of a model waits, or in another process is refused. A model
+// that was loaded before is resting afterwards, so the next request loads it again.
 func (b *Backend) Measuring(ctx context.Context, work func(context.Context, Rig) error) error {
 	return b.inTurn(ctx, "measuring", func(ctx context.Context) error {
 		asked, status := b.asked, b.Status()
@@ -33,7 +33,6 @@ func (b *Backend) Measuring(ctx context.Context, work func(context.Context, Rig)
 		b.steer(func(o *LoadOptions) { options = *o })
 		b.unload()
 		defer func() {
-			b.unload()
 			b.asked = asked
 			b.steer(func(o *LoadOptions) { *o = options })
 			b.changeStatus(func(s *Status) {
@@ -41,6 +40,17 @@ func (b *Backend) Measuring(ctx context.Context, work func(context.Context, Rig)
 					s.Resting = status.Loaded.Name
 				}
 			})
+		}()
+		// Workers come and go, so this process holds their lock, and they take one of their own.
+		lock, err := wire.TakeLock(ctx, b.lockFile(), describeHolder("is measuring a model"))
+		if err != nil {
+			return err
+		}
+		b.workerLock = b.lockFile() + ".measuring"
+		defer func() {
+			b.unload()
+			b.workerLock = ""
+			lock.Close()
 		}()
 		return work(ctx, Rig{b})
 	})

@@ -104,6 +104,9 @@ func Run(ctx context.Context, b *backend.Backend, options Options, progress func
 func (r *run) complete(ctx context.Context) (*Outcome, error) {
 	defer r.pack.Close()
 	err := r.backend.Measuring(ctx, r.measure)
+	if r.rig == (backend.Rig{}) && !errors.Is(err, context.Canceled) { // another process has a model, so no run began
+		return nil, err
+	}
 	partial := ""
 	switch {
 	case errors.Is(err, context.Canceled):

@@ -34,7 +34,7 @@ func declareLayout(r *run, repeats int) func(context.Context) error {
 	r.addChart(report.Chart{Title: "Where a token's time goes", Kind: report.Stack, Metrics: hostTimes})
 	r.addMethod("the experts are copied, on the pack's disk, into one tensor for each part of a layer, as MLX checkpoints have " +
 		"them. Each sample loads the model with a quarter of its experts in slots, or as many as fit, and decodes from one layout. " +
-		"Both sides read the same experts, as many at once, past the page cache and straight into their slots, and checksum every " +
+		"Both sides choose the same experts, and read as many at once, past the page cache and straight into their slots, and checksum every " +
 		"byte. The pack takes one read for an expert; the stacked side starts one for each of its parts, all in parallel. Its tensors " +
 		"are aligned, which a safetensors file's are not, and freshly written.")
 	return func(ctx context.Context) error { return measureLayout(ctx, r, records, stacked, repeats) }

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"time"
 
@@ -44,7 +45,10 @@ func (r *run) load(ctx context.Context, at placement) (millis *float64, err erro
 		return nil, err
 	}
 	took := time.Since(began)
-	r.loaded = loaded
+	if !first && !reflect.DeepEqual(loaded.Tuned, r.loaded.Tuned) {
+		return nil, errors.New("the model's tuning changed during the run: start it again")
+	}
+	r.loaded, r.options.Load.Backend = loaded, loaded.Backend // so that no later load steps down to another
 	if r.pace.load.add(1, took.Seconds()); first {
 		err = r.prompts.chooseForm(ctx)
 		r.report.Settings = append(r.report.Settings, loadFacts(loaded, r.rig.Guard(), r.prompts.form())...)

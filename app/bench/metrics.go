@@ -66,7 +66,7 @@ var metrics = []report.Metric{
 	metric(firstToken, "First token", millis, lower, "From the request, tokenizing included, on the engine's clock."),
 	metric(firstText, "First visible text", millis, lower, "Until more than white space, of reply or reasoning, reaches the process that asked."),
 	metric(wallTime, "Wall time", millis, lower, "From the request to the whole reply, in the process that asked."),
-	metric(loadTime, "Load time", millis, lower, "From asking for a new process until its model is ready."),
+	metric(loadTime, "Load time", millis, lower, "From asking for a new process until its model is ready. On MLX that includes a look at the GPU, as every load does."),
 	metric(prepareTime, "Preparation", millis, lower, "The first-token time of the earlier request that left the prefix. It is in no other figure of the case."),
 	metric(restoreTime, "Finding the prefix", millis, lower, "Finding the reusable prefix and returning to it. It is part of the first token."),
 	metric(reusedTokens, "Reused tokens", "tokens", "", "Of the prompt, that were not read again."),
@@ -95,8 +95,8 @@ var commonMethod = []string{
 		"is read from the disk or written to it, and a prompt is read from its start unless its case is cached.",
 	"The prompts ship with Sluice. Their prose and code were written by a language model, and the long ones also hold " +
 		"generated tables. Tokens are drawn at temperature 1 from the whole vocabulary, because a greedy reply can loop and so " +
-		"flatter the hit rate. The cases of a repeat share a seed, and a reply runs to its length past any end token.",
-	"Cases take turns within each repeat. Warm-ups are in the samples, marked, and in no figure.",
+		"flatter the hit rate. Replies that are compared share a seed, and a reply runs to its length past any end token.",
+	"Cases take turns within each repeat. Warm-ups are in the samples, marked. They count in checks, but in no figure.",
 	"Every load is cold: it starts a new process, after " + evictionMethod + ". Weights are then read past that cache. " +
 		"A drive's own cache, and a virtual machine's host, are out of reach.",
 	"The machine is looked at twice a second. Free memory counts cached files as free, and swap is any program's. The pack's " +

@@ -82,6 +82,12 @@ func (q quick) measure(ctx context.Context) error {
 	if err := q.take(ctx, []step{warmUp}, q.part().work(q.repeats)); err != nil || q.skipped(q.cold) {
 		return q.withoutColdStart(err)
 	}
+	if q.loaded.Backend == "mlx" && left() < quickSeconds/2 { // its first use compiles kernels, which says nothing of its pace
+		q.pace, began = pace{}, time.Now()
+		if err := q.take(ctx, []step{warmUp}, q.part().work(q.repeats)); err != nil || q.skipped(q.cold) {
+			return q.withoutColdStart(err)
+		}
+	}
 	if err := q.gaugePrefill(ctx); err != nil {
 		return err
 	}

@@ -69,6 +69,22 @@ func TestAFailureLeavesAPartialReport(t *testing.T) {
 	}
 }
 
+func TestAnotherProcessCannotLoadBetweenARunsLoads(t *testing.T) {
+	b := open(t, "olmoe", backend.Config{})
+	other := must(backend.Open(backend.Config{Home: b.Home(), Worker: executable}))
+	defer other.Close()
+	check(t, b.Measuring(t.Context(), func(context.Context, backend.Rig) error {
+		if _, err := other.Load(t.Context(), "tiny", onCPU, nil); err == nil || !strings.Contains(err.Error(), "is measuring") {
+			t.Errorf("a load beside a measurement gave %v", err)
+		}
+		return nil
+	}))
+	must(other.Load(t.Context(), "tiny", onCPU, nil))
+	if outcome, err := prepare(b, 1).complete(t.Context()); outcome != nil || err == nil || !strings.Contains(err.Error(), "has tiny loaded") {
+		t.Errorf("a run beside a loaded model gave %+v, and %v", outcome, err)
+	}
+}
+
 func TestProgressRisesToTheEnd(t *testing.T) {
 	run, told := prepare(open(t, "olmoe", backend.Config{}), 1, "layout", "quick"), []Progress{}
 	run.progress.tell = func(p Progress) { told = append(told, p) }

@@ -7,7 +7,6 @@ cached reply is compared with the uncached one to the same question.
 import argparse
 import json
 import os
-import resource
 import shutil
 import statistics
 import tempfile
@@ -37,7 +36,7 @@ QUESTION_TOKENS, REPLY_TOKENS, SHORT_TOKENS = 64, 128, 1024
 THREADS, BUDGET = 2, 4096 * MIB
 MEMORY_TARGET, DISK_TARGET = 80, 40
 CACHE_OFF = -1  # backend.PrefixCacheOff
-BLOCK_BYTES = 512  # of getrusage
+BLOCK_BYTES = 512  # of the kernel's disk statistics
 
 Reply = dict[str, Any]
 
@@ -45,6 +44,17 @@ Reply = dict[str, Any]
 def paragraphs(text: str) -> list[str]:
     """Return them without their line breaks and indents, which would be many of the tokens."""
     return [" ".join(paragraph.split()) for paragraph in text.split("\n\n")]
+
+
+def device_bytes(folder: Path) -> int:
+    """Return what a folder's disk has written. A process's own count has pages that were rewritten in the cache too."""
+    os.sync()
+    device = folder.stat().st_dev
+    try:
+        counts = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat").read_text().split()
+    except OSError as error:
+        raise Unavailable(f"the work folder is not on a disk with statistics ({error})") from error
+    return int(counts[6]) * BLOCK_BYTES
 
 
 class Bench:
@@ -69,13 +79,12 @@ class Bench:
         os.sync()
 
     def in_new_process(self, prompt: str, *flags: str) -> Reply:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        before = device_bytes(self.work)
         done = run(self.sluice, "run", "granite", "--prompt-file", self.written(prompt), "--system", SYSTEM, "--json",
                    "--backend", "cpu", "--threads", THREADS, "--budget", f"{BUDGET // MIB}MiB", "--temperature", 0,
                    "--ignore-eos", "--max-tokens", REPLY_TOKENS, *flags)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
         reply: Reply = json.loads(done.output)
-        return reply | {"seconds": done.seconds, "device_bytes": (after.ru_oublock - before.ru_oublock) * BLOCK_BYTES}
+        return reply | {"seconds": done.seconds, "device_bytes": device_bytes(self.work) - before}
 
     def in_one_process(self, prompts: list[str]) -> list[Reply]:
         """The store is turned off for the last prompt, so that only memory can serve it."""

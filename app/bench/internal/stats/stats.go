@@ -68,11 +68,11 @@ func Pooled(runs [][]float64, q float64) Estimate {
 	}
 
 	// With upTo[r][i] of run r's values at most pool[i], a resample's order statistics are found without sorting it.
-	upTo := make([][]int, len(runs))
+	upTo := make([][]int32, len(runs))
 	for r, run := range runs {
-		run = slices.Sorted(slices.Values(run))
+		run, upTo[r] = slices.Sorted(slices.Values(run)), make([]int32, 0, len(pool))
 		for _, x := range pool {
-			upTo[r] = append(upTo[r], sort.Search(len(run), func(j int) bool { return run[j] > x }))
+			upTo[r] = append(upTo[r], int32(sort.Search(len(run), func(j int) bool { return run[j] > x })))
 		}
 	}
 	drawn := make([]int, len(runs))
@@ -80,7 +80,7 @@ func Pooled(runs [][]float64, q float64) Estimate {
 		return pool[sort.Search(len(pool), func(i int) bool {
 			count := 0
 			for _, r := range drawn {
-				count += upTo[r][i]
+				count += int(upTo[r][i])
 			}
 			return count > rank
 		})]
