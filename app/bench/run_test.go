@@ -103,7 +103,7 @@ func TestProgressRisesToTheEnd(t *testing.T) {
 func filesIn(t *testing.T, home string) map[string]string {
 	files, root := map[string]string{}, os.DirFS(home)
 	check(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && filepath.Dir(name) != "reports" && name != "model.lock" {
+		if err == nil && !entry.IsDir() && filepath.Dir(name) != "reports" && !strings.HasPrefix(name, "model.lock") {
 			files[name] = string(must(fs.ReadFile(root, name)))
 		}
 		return err

@@ -212,7 +212,7 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 		{"empty", ""},
 		{"--prompt-file", "--prompt-file", ""},
 		{"from 0 to 100", "--top-logprobs", "101"},
-		{"reads at most 4096", "--backend", "cpu", "--budget", "100MiB", "--prompt-file", u.file(strings.Repeat("word", 1e6))},
+		{"reads at most 4096", "--backend", "cpu", "--budget", "130MiB", "--prompt-file", u.file(strings.Repeat("word", 1e6))},
 		{"UTF-8", "caf\xe9"},
 		{"UTF-8", "--prompt-file", u.file("caf\xe9")},
 		{"no such file", "--prompt-file", filepath.Join(u.home, "absent")},
