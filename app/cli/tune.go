@@ -71,7 +71,7 @@ func printTuning(result *backend.Tuning) error {
 		}
 		for _, trial := range choice.Trials {
 			fmt.Fprintf(rows, "%s\t%s\t%s\t%s\t%s\t%s\n", name, choice.Default, trial.Value, trial.Verdict, describeSpeeds(trial), describeGap(trial))
-			if trial.Verdict != "slower" {
+			if trial.Verdict != "slower" && trial.Verdict != "no clear gain" {
 				notes = append(notes, fmt.Sprintf("%s %s: %s", name, trial.Value, trial.Reason))
 			}
 			inexact = inexact || trial.Verdict == "not exact"
