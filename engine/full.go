@@ -86,7 +86,7 @@ func (s *Session) holdText(ctx context.Context, textBytes int) (err error) {
 			tokens = 1
 		}
 		if n := s.need(tokens, 1); !s.model.mayRun(n) {
-			s.model.status.active = s
+			s.model.active = s
 			return s.model.giveWay(ctx, n) // only a reply waits, since it can say so
 		}
 		return s.makeRoom(ctx, tokens, 1)

@@ -81,7 +81,8 @@ type Model struct {
 	control   *Control
 	allowance Allowance // as last taken
 	divided   Allowance // that the present division was made for,
-	need      need      // with this
+	need      need      // with this,
+	active    *Session  // which is this session's; nil until one has had a need
 	status    reporter
 	spent     spent
 }
@@ -171,7 +172,7 @@ func (m *Model) load(ctx context.Context, options Options) error {
 		if m.need = n; !m.mayRun(n) {
 			return m.giveWay(ctx, n) // the first request waits instead
 		}
-		return m.divide(ctx, n, nil)
+		return m.divide(ctx, n)
 	})
 }
 

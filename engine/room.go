@@ -53,10 +53,10 @@ func (s *Session) makeRoom(ctx context.Context, tokens, pass int) error {
 	if err := s.checkBudget(tokens); err != nil {
 		return err
 	}
-	if m.status.active = s; !m.mayRun(n) {
+	if m.active = s; !m.mayRun(n) {
 		return s.pause(ctx, n)
 	}
-	return m.divide(ctx, n, s)
+	return m.divide(ctx, n)
 }
 
 func (s *Session) reserve(tokens int) error {
@@ -72,12 +72,12 @@ func (s *Session) reserve(tokens int) error {
 }
 
 // divide gives each part its share, for a need that the model may run. Whatever shrinks does so before anything grows:
-// saved states first, then slots. The need is that of a session, unless that is nil.
-func (m *Model) divide(ctx context.Context, n need, s *Session) error {
+// saved states first, then slots. The KV is the active session's, if there is one.
+func (m *Model) divide(ctx context.Context, n need) error {
 	defer m.report()
 	squeezed := m.memory.most < m.status.Most
 	m.need, m.divided, m.status.Most, m.status.Phase = n, Allowance{}, m.memory.most, Running
-	wanted := m.memory.slotsFor(n)
+	s, wanted := m.active, m.memory.slotsFor(n)
 	tokens, savedRoom := n.context, m.memory.savedRoom(n, wanted)
 	if s != nil && s.room > tokens {
 		// KV that nothing else wants is kept, since restoring into new memory takes many times as long.

@@ -71,9 +71,15 @@ func (s *savedShapes) bytes(kind prefix.Kind, end int) (whole, largest int64) {
 // least returns the room that lets a context's next turn go on from memory and its spans pass to the store, and the
 // buffers that reading from the store takes.
 func (s *savedShapes) least(context int) (room, buffers int64) {
-	checkpoint, largestState := s.bytes(prefix.Checkpoint, max(context, 1))
-	_, largestSpan := s.bytes(prefix.Span, tensor.SaveTokens)
-	return checkpoint + 2*largestSpan, prefix.Readers * max(largestState, largestSpan)
+	checkpoint, spanPart, largestPart := s.sizes(context)
+	return checkpoint + 2*spanPart, prefix.Readers * largestPart
+}
+
+// sizes returns the room that a context's checkpoint takes, and the most that a part of a span and of any entry does.
+func (s *savedShapes) sizes(context int) (checkpoint, spanPart, largestPart int64) {
+	checkpoint, statePart := s.bytes(prefix.Checkpoint, max(context, 1))
+	_, spanPart = s.bytes(prefix.Span, tensor.SaveTokens)
+	return checkpoint, spanPart, max(statePart, spanPart)
 }
 
 // put saves an entry's states of the blocks from first to end, and reports whether the cache took them.
@@ -215,9 +221,8 @@ func (m *Model) saveAll(ctx context.Context) (err error) {
 	if !m.saved.HasStore() {
 		return nil
 	}
-	_, largest := m.memory.shapes.bytes(prefix.Checkpoint, max(m.need.context, 1))
-	_, span := m.memory.shapes.bytes(prefix.Span, tensor.SaveTokens)
-	m.saved.SetRoom(ctx, max(m.saved.Stats().Held, 2*max(largest, span)))
+	_, _, largestPart := m.memory.shapes.sizes(m.need.context)
+	m.saved.SetRoom(ctx, max(m.saved.Stats().Held, 2*largestPart))
 	m.divided = Allowance{}
 	for s := range m.sessions {
 		failure := s.save(ctx, saving{checkpoint: s.replying || s.repliedAtLength(), reply: s.replying})

@@ -61,8 +61,8 @@ func (s *Session) Close() {
 	for _, state := range s.states {
 		state.Free()
 	}
-	if delete(s.model.sessions, s); s.model.status.active == s {
-		s.model.status.active = nil
+	if delete(s.model.sessions, s); s.model.active == s {
+		s.model.active = nil
 	}
 }
 
@@ -113,7 +113,7 @@ func (s *Session) abandon() {
 func (s *Session) decodeLast(ctx context.Context, r reading) error {
 	m := s.model
 	// After a prompt, its working memory goes back to the slots.
-	if m.control.waiting.Load() || m.divided != m.allowance || m.status.active != s || m.need.pass > 1 || len(r.tokens) > m.need.context ||
+	if m.control.waiting.Load() || m.divided != m.allowance || m.active != s || m.need.pass > 1 || len(r.tokens) > m.need.context ||
 		s.pending != nil || s.lacking {
 		return s.read(ctx, r)
 	}

@@ -45,7 +45,6 @@ type reporter struct {
 	changed func(Status) // may be nil
 	loading func()       // follows each report while the model first loads
 	last    time.Time
-	active  *Session // whose need the model has; may be nil
 }
 
 // Status says how the model stands.

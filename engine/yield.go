@@ -40,7 +40,7 @@ func (m *Model) giveWay(ctx context.Context, n need) error {
 	defer m.report()
 	m.need, m.divided, m.status.Most = n, Allowance{}, m.memory.most
 	m.shedSaved(ctx, 0, true)
-	if s := m.status.active; s != nil && s.room > n.context {
+	if s := m.active; s != nil && s.room > n.context {
 		if err := s.reserve(n.context); err != nil {
 			return err
 		}
@@ -140,7 +140,7 @@ func (m *Model) divideIdle(ctx context.Context) error {
 	if !m.mayRun(n) || m.status.Phase == Unloaded {
 		return m.giveWay(ctx, n)
 	}
-	return m.divide(ctx, n, m.status.active)
+	return m.divide(ctx, n)
 }
 
 func (m *Model) saveIdle(ctx context.Context) error {
