@@ -14,7 +14,7 @@ import (
 // checkBytes is how much of a record a check holds at a time.
 const checkBytes = 4 << 20
 
-// Check verifies every checksum. If any is wrong it returns an [ErrCorrupt] that names all that is damaged.
+// Check verifies all that is on this disk. If any is wrong it returns an [ErrCorrupt] that names all that is damaged.
 // progress may be nil.
 func (p *Pack) Check(ctx context.Context, progress func(Progress)) error {
 	buffer, free, err := uncached.Alloc(checkBytes)
@@ -22,7 +22,7 @@ func (p *Pack) Check(ctx context.Context, progress func(Progress)) error {
 		return err
 	}
 	defer free()
-	meter := startMeter(progress, "checking", p.Bytes())
+	meter := startMeter(progress, "checking", p.Bytes()-p.RemoteBytes())
 	intact := func(r record) bool {
 		if err != nil {
 			return true
@@ -49,7 +49,7 @@ func (p *Pack) Check(ctx context.Context, progress func(Progress)) error {
 	for _, layer := range p.Experts {
 		var experts []int
 		for expert := range layer.Checksums {
-			if !intact(p.experts[layer.Layer].record(expert)) {
+			if r, here := p.experts[layer.Layer].record(expert); here && !intact(r) {
 				experts = append(experts, expert)
 			}
 		}

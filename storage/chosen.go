@@ -76,11 +76,12 @@ func (l *Library) FreeBytes() *int64 {
 	return new(int64(free))
 }
 
-var weightFilePattern = regexp.MustCompile(`^(dense|(experts|table)-\d{3,})\.bin$`)
+var weightFilePattern = regexp.MustCompile(`^(dense|(experts|table|kept|fetching)-\d{3,})\.bin$`)
 
 // isPackFile reports whether a pack may have a file of this name, counting those that macOS leaves in any folder.
 func isPackFile(name string) bool {
-	return name == manifestFile || weightFilePattern.MatchString(name) || name == ".DS_Store" || strings.HasPrefix(name, "._") ||
+	return name == manifestFile || strings.TrimSuffix(name, freshSuffix) == remoteFile || weightFilePattern.MatchString(name) ||
+		name == ".DS_Store" || strings.HasPrefix(name, "._") ||
 		slices.ContainsFunc(checkpoint.Documents, func(d checkpoint.Document) bool { return d.Name == name })
 }
 

@@ -65,7 +65,7 @@ func TestDownloadSurvivesAFullDiskAtEachStep(t *testing.T) {
 	}
 }
 
-// TestMain turns the test binary into an import that is killed at a named step, when the environment asks for one.
+// TestMain turns the test binary into an import, or other work, that is killed at a named step, when the environment asks for one.
 func TestMain(m *testing.M) {
 	step := os.Getenv("KILL_AT_STEP")
 	if step == "" {
@@ -82,6 +82,9 @@ func TestMain(m *testing.M) {
 			select {}
 		}
 		return nil
+	}
+	if work := os.Getenv("KILL_REMOTE_WORK"); work != "" {
+		panic(remoteVictim(library, work, os.Getenv("KILL_SOURCE")))
 	}
 	_, err := library.Import(context.Background(), os.Getenv("KILL_SOURCE"), ImportOptions{Name: "victim", Describe: describeTiny})
 	panic(err)

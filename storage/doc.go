@@ -3,7 +3,8 @@
 // A pack is a folder that needs nothing from its source: manifest.json, the config, tokenizer and template, dense.bin,
 // one file of experts a layer and one for any table. Each weight or expert is one record with a checksum, and each part
 // of a record starts on [Alignment].
-// docs/pack-format.md draws the files. A published pack is never written again.
+// docs/pack-format.md draws the files. A published pack is never written again, unless it is remote: such a pack leaves
+// experts on servers, reads them through a disk cache (tiers.go), and may fetch more of them later (keep.go).
 //
 // A [Library] is a folder of packs that several processes may share. A pack appears in it, or leaves it, by one
 // rename, so a kill or a full disk leaves the others whole. Work in progress sits in a hidden, locked folder.

@@ -22,10 +22,17 @@ type ImportOptions struct {
 	Quantize string
 	// ResumeFolder keeps what a cancelled or killed import of a folder has converted, as is always done for a download.
 	ResumeFolder bool
+	// Keep is how many percent of each layer's experts are fetched from a source that is a pack, and Access is what that
+	// source asks for beyond what its URL holds.
+	Keep   float64
+	Access Access
 	// Describe lists the weights that a normalised config.json calls for, or refuses the model.
 	Describe func(config []byte) (*Blueprint, error)
 	// Trial runs the finished pack before it enters the library. Import closes the pack afterwards.
 	Trial func(context.Context, *Pack) error
+	// Inspect judges a source that is a pack before its weights are fetched, as a [Preview] has it. Such a pack gets a
+	// Trial only if all its experts are kept.
+	Inspect func(*Pack) error
 	// Progress follows the stages "reading", "resuming", "downloading" or "converting", and "testing".
 	Progress func(Progress)
 }
@@ -33,26 +40,32 @@ type ImportOptions struct {
 // ImportResult describes a model that is now in the library.
 type ImportResult struct {
 	Name  string
-	Bytes int64
+	Bytes int64    // on this disk
 	Notes []string // sentences for the user, such as which tensors were left out
 }
 
 // Import makes a pack of a checkpoint. source is a folder, a file in it, a repository's folder in the Hugging Face
-// cache, owner/repo or its URL. After an error the library holds the same packs as before; a download keeps what it
-// has converted, out of sight, and the same call goes on from there.
+// cache, owner/repo or its URL. Any other URL is that of a pack, of which it makes a remote one. After an error the
+// library holds the same packs as before; a download keeps what it has converted, out of sight, and the same call goes
+// on from there.
 func (l *Library) Import(ctx context.Context, source string, o ImportOptions) (*ImportResult, error) {
 	result, err := l.importModel(ctx, source, o)
 	return result, explainImport(source, err)
 }
 
 func explainImport(source string, err error) error {
+	source = Shown(source)
 	switch _, complete := errors.AsType[notAModel](err); {
 	case err == nil || complete:
 		return err
-	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
+	case isDiskFull(err):
 		return fmt.Errorf("cannot import %s: the disk is full, so free some space and try again: %w", source, err)
 	}
 	return fmt.Errorf("cannot import %s: %w", source, err)
+}
+
+func isDiskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 func (l *Library) importModel(ctx context.Context, source string, o ImportOptions) (*ImportResult, error) {
@@ -88,7 +101,7 @@ func (l *Library) importModel(ctx context.Context, source string, o ImportOption
 	if err != nil {
 		return nil, err
 	}
-	return &ImportResult{Name: job.name, Bytes: job.layout.manifest.bytes(), Notes: job.notes}, nil
+	return &ImportResult{Name: job.name, Bytes: job.localBytes(), Notes: job.notes}, nil
 }
 
 // CheckName refuses a name that a pack, or anything else in the library's folder, has already.
@@ -109,6 +122,7 @@ func (l *Library) inTheWay(name string) error {
 
 // importJob is the state of one import, filled in by newJob, then read, then build.
 type importJob struct {
+	library  *Library
 	options  ImportOptions
 	settings hub.Settings
 	from     origin
@@ -121,12 +135,19 @@ type importJob struct {
 
 	layout    *layout
 	documents map[string][]byte
-	quantized bool // the source is, by MLX
+	quantized bool    // the source is, by MLX, or is a pack
+	remote    *Remote // nil unless the source is a pack
 }
+
+// localBytes returns the disk space that the pack will take.
+func (j *importJob) localBytes() int64 { return j.layout.manifest.bytes() - j.remote.absentBytes() }
 
 // read works out the whole pack from the source's headers and small files.
 func (j *importJob) read(ctx context.Context) error {
 	startMeter(j.options.Progress, "reading", 0)
+	if j.from.pack != nil {
+		return j.readPack(ctx)
+	}
 	if err := j.open(ctx); err != nil {
 		return err
 	}
@@ -202,6 +223,9 @@ func (j *importJob) readDocuments(ctx context.Context, config []byte) (err error
 
 // build writes the pack, tries it and publishes it.
 func (j *importJob) build(ctx context.Context, stage *staging) error {
+	if j.from.pack != nil {
+		return j.buildPack(ctx, stage)
+	}
 	if err := j.writeWeights(ctx, stage); err != nil {
 		return err
 	}
@@ -220,7 +244,7 @@ func (j *importJob) build(ctx context.Context, stage *staging) error {
 }
 
 func (j *importJob) try(ctx context.Context, stage *staging) error {
-	pack, err := openPack(stage.packDir())
+	pack, err := j.library.openPack(stage.packDir())
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"sluice/storage/internal/hub"
+	"sluice/storage/internal/remote"
 )
 
 var (
@@ -32,17 +33,24 @@ type Library struct {
 	beforeWrite func(step string) error
 	freeBytes   func(dir string) (uint64, error)
 	hubSettings func() hub.Settings
+
+	replyPatience, downloadPatience remote.Patience
 }
 
 // Entry is a pack, or an unfinished import, and the disk space that it takes.
 type Entry struct {
 	Name     string
 	Manifest *Manifest // nil if Err is set, and for an unfinished import
+	Remote   *Remote   // nil unless it is a remote pack
 	Bytes    int64
 	Err      error // why the pack cannot be opened
 
-	// Source and Quantize resume an unfinished import. Source is empty if it cannot be resumed.
+	// Sources are a remote pack's, even one that cannot be opened, unless its list of them is what is damaged.
+	Sources []string
+
+	// Source, Quantize and Keep resume an unfinished import. Source is empty if it cannot be resumed.
 	Source, Quantize string
+	Keep             float64
 }
 
 // NewLibrary returns the library in dir, which the first import creates.
@@ -52,6 +60,8 @@ func NewLibrary(dir string) *Library {
 		beforeWrite: func(string) error { return nil },
 		freeBytes:   freeBytes,
 		hubSettings: hub.SettingsFromEnvironment,
+
+		replyPatience: remote.ReplyPatience, downloadPatience: remote.DownloadPatience,
 	}
 }
 
@@ -60,7 +70,7 @@ func (l *Library) Open(name string) (*Pack, error) {
 	if !l.Holds(name) {
 		return nil, l.notFound(name)
 	}
-	return openPack(filepath.Join(l.dir, name))
+	return l.openPack(filepath.Join(l.dir, name))
 }
 
 // List returns the packs in order of name, damaged ones included.
@@ -69,11 +79,12 @@ func (l *Library) List() ([]Entry, error) {
 	var entries []Entry
 	for _, name := range names {
 		entry, dir := Entry{Name: name}, filepath.Join(l.dir, name)
-		if entry.Manifest, entry.Err = inspectPack(dir); entry.Err == nil {
-			entry.Bytes = entry.Manifest.bytes()
+		if entry.Manifest, entry.Remote, entry.Err = inspectPack(dir); entry.Err == nil {
+			entry.Bytes = entry.Manifest.bytes() - entry.Remote.absentBytes()
 		} else {
 			entry.Bytes = diskUsage(dir)
 		}
+		entry.Sources, _, _ = readSources(dir) // Err has the reason
 		entries = append(entries, entry)
 	}
 	return entries, err
@@ -87,7 +98,7 @@ func (l *Library) Unfinished() ([]Entry, error) {
 		if lock, err := tryLock(l.stagingDir(name)); err == nil {
 			request := (&staging{library: l, name: name}).readRequest()
 			entries = append(entries, Entry{
-				Name: name, Bytes: diskUsage(l.stagingDir(name)), Source: request.Source, Quantize: request.Quantize,
+				Name: name, Bytes: diskUsage(l.stagingDir(name)), Source: request.Source, Quantize: request.Quantize, Keep: request.Keep,
 			})
 			lock.Close()
 		}
@@ -119,7 +130,7 @@ func (l *Library) retire(name string) error {
 	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
 		return os.Remove(dir) // a link to a pack elsewhere, which is not the library's to delete
 	}
-	lock, err := waitForLock(dir)
+	lock, err := lockPack(dir)
 	if err != nil {
 		return err
 	}
@@ -178,6 +189,9 @@ func (l *Library) notFound(name string) error {
 
 // NotFound returns the [ErrNotFound] of a library that has these names.
 func NotFound(name string, names []string) error {
+	if shown := Shown(name); shown != name || remote.IsURL(name) {
+		return fmt.Errorf("%s is %w: import it (`sluice import URL`), and then give the model's name", shown, ErrNotFound)
+	}
 	if len(names) == 0 {
 		return fmt.Errorf("model %q is %w, which is empty: import one (`sluice import`)", name, ErrNotFound)
 	}

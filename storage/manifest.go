@@ -2,6 +2,7 @@ package storage
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"sluice/storage/internal/checkpoint"
+	"sluice/storage/internal/remote"
 )
 
 // FormatVersion is the version of the packs that this build writes.
@@ -58,7 +60,7 @@ type Table struct {
 }
 
 const (
-	manifestFile = "manifest.json"
+	manifestFile = remote.ManifestFile
 	denseFile    = "dense.bin"
 
 	maxManifestBytes = 16 << 20 // a model of 100 layers with 1,000 experts each takes about 1.5 MiB
@@ -97,16 +99,39 @@ func (m *Manifest) weightFiles() []weightFile {
 	return files
 }
 
+// allFiles lists the weight files, and then the documents.
+func (m *Manifest) allFiles() []weightFile { return m.withDocuments(m.weightFiles()) }
+
+func (m *Manifest) withDocuments(files []weightFile) []weightFile {
+	for _, file := range m.Files {
+		files = append(files, weightFile{file.Name, file.Size})
+	}
+	return files
+}
+
 // bytes returns the size of all the files that the manifest lists.
 func (m *Manifest) bytes() int64 {
 	var total int64
-	for _, file := range m.weightFiles() {
+	for _, file := range m.allFiles() {
 		total += file.size
 	}
-	for _, file := range m.Files {
-		total += file.Size
-	}
 	return total
+}
+
+// Digest identifies a pack's content, in hexadecimal: its shapes, formats and checksums, and not where it came from or when.
+func (m *Manifest) Digest() string {
+	digest, _ := m.identity()
+	return digest
+}
+
+// identity also returns the length of what the digest covers, which is nearly all of the manifest.
+func (m *Manifest) identity() (digest string, size int64) {
+	content := Manifest{
+		ModelType: m.ModelType, Files: m.Files, Dense: m.Dense,
+		Experts: append([]ExpertLayer{}, m.Experts...), Tables: m.Tables, // null and [] are the same
+	}
+	encoded, _ := json.Marshal(content) // it is stored as JSON
+	return fmt.Sprintf("%x", sha256.Sum256(encoded)), int64(len(encoded))
 }
 
 func parseManifest(data []byte) (*Manifest, error) {

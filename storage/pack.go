@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"sluice/storage/internal/uncached"
@@ -29,7 +31,11 @@ type Pack struct {
 	// Dir is the pack's folder, whose base is Name. Another process can open even a staged pack, during its trial,
 	// with NewLibrary(filepath.Dir(Dir)).Open(Name).
 	Dir string
+	// Remote is nil unless the pack came from a server that still has some of its experts.
+	Remote *Remote
 
+	library *Library
+	tiers   tiers
 	dense   map[string]record
 	experts map[int]expertRecords
 	tables  map[string]*openTable
@@ -38,7 +44,7 @@ type Pack struct {
 	documents map[string][]byte // of a preview, which has no folder
 
 	closing sync.RWMutex     // reads share it, so that no descriptor is closed under one
-	files   []*uncached.File // as in weightFiles; nil once closed
+	files   []*uncached.File // as in weightFiles, with nil for a layer that has none here; nil once closed
 }
 
 // record is where a dense weight or an expert lies.
@@ -53,18 +59,49 @@ type expertRecords struct {
 	file      int
 	sizes     []int64
 	checksums []uint32
+	places    map[int]int // of the experts in the file; nil if it has them all
 }
 
-func (e expertRecords) record(expert int) record {
-	return record{e.file, int64(expert) * RecordSize(e.sizes), e.sizes, e.checksums[expert]}
+// record also reports whether the expert is on this disk.
+func (e expertRecords) record(expert int) (record, bool) {
+	place, here := expert, true
+	if e.places != nil {
+		place, here = e.places[expert]
+	}
+	return record{e.file, int64(place) * RecordSize(e.sizes), e.sizes, e.checksums[expert]}, here
 }
 
 func corrupt(model string, cause error) error {
 	return fmt.Errorf("model %q is %w (%w): remove it (`sluice remove %s`), then import it again", model, ErrCorrupt, cause, model)
 }
 
-// inspectPack reads a pack's manifest and checks that every file is there at its full size.
-func inspectPack(dir string) (*Manifest, error) {
+// inspectPack reads a pack's manifest and checks that every file that should be there is, at its full size.
+func inspectPack(dir string) (*Manifest, *Remote, error) {
+	manifest, err := readManifest(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	name := filepath.Base(dir)
+	remote, err := inspectRemote(dir, manifest)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, file := range manifest.withDocuments(manifest.localFiles(remote)) {
+		if file.name == "" || strings.HasPrefix(file.name, keptPrefix) { // whose size is what it is
+			continue
+		}
+		info, err := os.Stat(filepath.Join(dir, file.name))
+		if err != nil {
+			return nil, nil, readFailure(name, file.name, err)
+		}
+		if info.Size() != file.size {
+			return nil, nil, corrupt(name, fmt.Errorf("%s has %d bytes instead of %d", file.name, info.Size(), file.size))
+		}
+	}
+	return manifest, remote, nil
+}
+
+func readManifest(dir string) (*Manifest, error) {
 	name := filepath.Base(dir)
 	data, err := readAtMost(filepath.Join(dir, manifestFile), maxManifestBytes)
 	if err != nil {
@@ -77,19 +114,6 @@ func inspectPack(dir string) (*Manifest, error) {
 	}
 	if err != nil {
 		return nil, corrupt(name, fmt.Errorf("%s: %w", manifestFile, err))
-	}
-	files := manifest.weightFiles()
-	for _, file := range manifest.Files {
-		files = append(files, weightFile{file.Name, file.Size})
-	}
-	for _, file := range files {
-		info, err := os.Stat(filepath.Join(dir, file.name))
-		if err != nil {
-			return nil, readFailure(name, file.name, err)
-		}
-		if info.Size() != file.size {
-			return nil, corrupt(name, fmt.Errorf("%s has %d bytes instead of %d", file.name, info.Size(), file.size))
-		}
 	}
 	return manifest, nil
 }
@@ -120,31 +144,44 @@ func readFailure(model, what string, err error) error {
 	return fmt.Errorf("model %q: cannot read %s (%w): check the disk and the folder's permissions", model, what, err)
 }
 
-func openPack(dir string) (*Pack, error) {
-	manifest, err := inspectPack(dir)
+func (l *Library) openPack(dir string) (*Pack, error) {
+	manifest, remote, err := inspectPack(dir)
 	if err != nil {
 		return nil, err
 	}
 	p := &Pack{
-		Manifest: *manifest, Name: filepath.Base(dir), Dir: dir,
+		Manifest: *manifest, Name: filepath.Base(dir), Dir: dir, Remote: remote, library: l,
 		dense: map[string]record{}, experts: map[int]expertRecords{}, tables: map[string]*openTable{},
 	}
 	for _, dense := range p.Dense {
 		p.dense[dense.Name] = record{0, dense.Offset, dense.PartSizes(), dense.Checksum}
 	}
-	for i, layer := range p.Experts {
-		p.experts[layer.Layer] = expertRecords{1 + i, layer.PartSizes(), layer.Checksums}
-	}
 	for i := range p.Tables {
 		p.tables[p.Tables[i].Name] = newOpenTable(&p.Tables[i], 1+len(p.Experts)+i)
 	}
-	for _, weights := range p.weightFiles() {
-		file, err := uncached.Open(filepath.Join(dir, weights.name), os.O_RDONLY)
+	for i, weights := range p.localFiles(remote) {
+		var file *uncached.File
+		if weights.name != "" {
+			file, err = uncached.Open(filepath.Join(dir, weights.name), os.O_RDONLY)
+		}
+		if errors.Is(err, fs.ErrNotExist) && strings.HasPrefix(weights.name, keptPrefix) { // the whole layer has just come
+			remote.Kept[i-1], err = 0, nil
+		}
 		if err != nil {
 			p.Close()
 			return nil, readFailure(p.Name, weights.name, err)
 		}
 		p.files = append(p.files, file)
+	}
+	for i, layer := range p.Experts {
+		records := expertRecords{file: 1 + i, sizes: layer.PartSizes(), checksums: layer.Checksums}
+		if kept := p.kept(i); kept < len(layer.Checksums) {
+			records.places = map[int]int{}
+			for place, expert := range keptOrder(kept, len(layer.Checksums)) {
+				records.places[expert] = place
+			}
+		}
+		p.experts[layer.Layer] = records
 	}
 	return p, nil
 }
@@ -155,7 +192,12 @@ func (p *Pack) Close() error {
 	defer p.closing.Unlock()
 	var err error
 	for _, file := range p.files {
-		err = errors.Join(err, file.Close())
+		if file != nil {
+			err = errors.Join(err, file.Close())
+		}
+	}
+	if p.files != nil {
+		p.tiers.close()
 	}
 	p.files, p.documents = nil, nil
 	p.reader.Release()
@@ -167,6 +209,9 @@ func (p *Pack) Reachable() bool { return p.readAt(0, 0, [][]byte{make([]byte, 1)
 
 // Bytes returns the size of the pack's weights, config, tokenizer and template.
 func (p *Pack) Bytes() int64 { return p.bytes() }
+
+// RemoteBytes returns how many of those are not on this disk.
+func (p *Pack) RemoteBytes() int64 { return p.Remote.absentBytes() }
 
 // ReadFile returns a config, tokenizer or template file, or [fs.ErrNotExist] if the model came without it.
 // The text has no byte order mark, its lines end in LF, and encoding/json accepts the JSON files.
@@ -216,22 +261,19 @@ func (p *Pack) ReadDense(name string, parts [][]byte) error {
 // A part that starts on [Alignment] is read in place, and its spare capacity up to Align(len) may be overwritten.
 // A part that does not, and a tail without that capacity, is copied from a buffer.
 func (p *Pack) ReadExpert(layer, expert int, parts [][]byte) error {
-	records := p.experts[layer]
-	if expert < 0 || expert >= len(records.checksums) {
-		return corrupt(p.Name, fmt.Errorf("it has no %s", expertName(layer, expert)))
-	}
-	if err := p.read(records.record(expert), parts); err != nil {
-		return readFailure(p.Name, expertName(layer, expert), err)
-	}
-	return nil
+	return p.ReadExpertContext(context.Background(), layer, expert, parts)
 }
 
 func expertName(layer, expert int) string { return fmt.Sprintf("expert %d of layer %d", expert, layer) }
 
-func (p *Pack) read(r record, parts [][]byte) error {
-	if !slices.EqualFunc(parts, r.sizes, func(part []byte, size int64) bool { return int64(len(part)) == size }) {
-		panic(fmt.Sprintf("storage: the parts to read into must have the sizes %v", r.sizes))
+func checkParts(parts [][]byte, sizes []int64) {
+	if !slices.EqualFunc(parts, sizes, func(part []byte, size int64) bool { return int64(len(part)) == size }) {
+		panic(fmt.Sprintf("storage: the parts to read into must have the sizes %v", sizes))
 	}
+}
+
+func (p *Pack) read(r record, parts [][]byte) error {
+	checkParts(parts, r.sizes)
 	if err := p.readAt(r.file, r.offset, parts); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package storage
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"sluice/storage/internal/hub"
@@ -12,7 +13,7 @@ import (
 type Preview struct {
 	// Pack has the manifest without its checksums, and the config, tokenizer and template. Its weights cannot be read.
 	Pack          *Pack
-	Quantized     bool  // the source is, by MLX, and is copied as it is
+	Quantized     bool  // the source is, by MLX, or is a pack, and is copied as it is
 	DownloadBytes int64 // that neither a folder nor the Hugging Face cache has
 	Notes         []string
 }
@@ -32,16 +33,26 @@ func (l *Library) preview(ctx context.Context, source string, o ImportOptions) (
 	if err := job.read(ctx); err != nil {
 		return nil, err
 	}
-	pack := &Pack{Manifest: *job.layout.manifest, Name: job.name, documents: job.documents}
 	if free := l.FreeBytes(); free != nil {
-		if err := l.checkSpace(pack.Bytes(), uint64(*free+diskUsage(l.stagingDir(job.name)))); err != nil {
+		if err := l.checkSpace(job.localBytes(), uint64(*free+diskUsage(l.stagingDir(job.name)))); err != nil {
 			job.note("There is too little room: %v.", err)
 		}
 	}
-	return &Preview{Pack: pack, Quantized: job.quantized, DownloadBytes: job.downloadBytes(), Notes: job.notes}, nil
+	return &Preview{Pack: job.previewPack(), Quantized: job.quantized, DownloadBytes: job.downloadBytes(), Notes: job.notes}, nil
+}
+
+func (j *importJob) previewPack() *Pack {
+	pack := &Pack{Manifest: *j.layout.manifest, Name: j.name, documents: j.documents}
+	if j.remote.absentBytes() > 0 {
+		pack.Remote = j.remote
+	}
+	return pack
 }
 
 func (j *importJob) downloadBytes() (total int64) {
+	if j.remote != nil {
+		return j.localBytes()
+	}
 	repo, isRemote := j.source.(*hub.Repo)
 	if !isRemote {
 		return 0
@@ -84,12 +95,20 @@ func Origin(source string) (string, error) {
 
 // newJob makes sense of an import's arguments.
 func (l *Library) newJob(source string, o ImportOptions) (j *importJob, err error) {
-	if err := checkQuantizeOption(o.Quantize); err != nil {
+	if err := cmp.Or(checkQuantizeOption(o.Quantize), checkPercent(o.Keep)); err != nil {
 		return nil, err
 	}
-	j = &importJob{options: o, settings: l.hubSettings()}
+	j = &importJob{library: l, options: o, settings: l.hubSettings()}
 	if j.from, err = locate(source, j.settings); err != nil {
 		return nil, err
+	}
+	switch pack := j.from.pack; {
+	case pack == nil && o.Keep != 0:
+		return nil, errors.New("only a pack on a server can be kept in part: leave --keep out, or give a pack's URL")
+	case pack != nil && o.Quantize != "":
+		return nil, errors.New("a pack is copied as it is: leave --quantize out, or import the checkpoint that it was made of")
+	case pack != nil:
+		pack.Access = pack.Access.Or(o.Access)
 	}
 	if j.name = cmp.Or(o.Name, j.from.defaultName()); !validName(j.name) {
 		return nil, fmt.Errorf("%q cannot name a model: give a name (--name) of up to %d letters, digits and . _ + -, "+

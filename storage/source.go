@@ -7,18 +7,22 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"sluice/storage/internal/checkpoint"
 	"sluice/storage/internal/hub"
+	"sluice/storage/internal/remote"
 )
 
-// origin is where a checkpoint is: in a folder, or else on the hub.
+// origin is where a checkpoint is: in a folder, or else on the hub. Or it is where a finished pack is.
 type origin struct {
 	dir   string
+	pack  *Source
 	ref   hub.Ref
 	label string // owner/repo, or the folder's name
 }
@@ -30,12 +34,18 @@ func (o origin) source() string {
 	if o.dir != "" {
 		return o.dir
 	}
+	if o.pack != nil {
+		return o.pack.URL
+	}
 	return o.ref.String()
 }
 
 // digest is the same for every way to write a source. A repository's current snapshot in the cache counts as the repository.
 func (o origin) digest() string {
 	identity := strings.ToLower(o.ref.Repo) + "@" + o.ref.Revision
+	if o.pack != nil {
+		identity = o.pack.URL
+	}
 	if o.dir != "" {
 		resolved, _ := filepath.EvalSymlinks(o.dir)
 		identity = cmp.Or(resolved, o.dir)
@@ -65,11 +75,44 @@ func locate(source string, settings hub.Settings) (origin, error) {
 	if errors.Is(err, fs.ErrPermission) {
 		return origin{}, fmt.Errorf("%w: allow Sluice to read it", err)
 	}
+	if namesPack(source, settings) {
+		pack, err := remote.Parse(source)
+		label, _ := url.PathUnescape(path.Base(pack.URL)) // which has been parsed
+		return origin{pack: &pack, label: label}, err
+	}
 	ref, err := hub.ParseRef(strings.TrimSpace(source), settings.Endpoint)
+	if err != nil && isMistypedURL(source) {
+		return origin{}, notAModel("there is no such file or folder, and a URL starts with http://, https:// or s3://: " +
+			"give one such as http://HOST:PORT/packs/NAME")
+	}
 	if errors.Is(err, hub.ErrNotRef) {
 		return origin{}, notAModelf("there is no such file or folder as %s: give a model's folder, owner/repo or its URL", source)
 	}
 	return origin{ref: ref, label: ref.Repo}, err
+}
+
+// addressPattern matches a text with a colon before its first slash: after a scheme or a user, or before a port.
+var addressPattern = regexp.MustCompile(`^[^/]+:`)
+
+// isMistypedURL reports whether a text that is no path was meant for a URL, and so may hold a password.
+func isMistypedURL(text string) bool { return addressPattern.MatchString(text) && !remote.IsURL(text) }
+
+func namesPack(source string, settings hub.Settings) bool {
+	return remote.IsURL(source) && !hub.IsURL(strings.TrimSpace(source), settings.Endpoint)
+}
+
+// NamesPack reports whether an import's source is the URL of a pack, rather than a checkpoint.
+func NamesPack(source string) bool { return namesPack(source, hub.SettingsFromEnvironment()) }
+
+// Shown returns an import's source without the credentials that a URL may hold.
+func Shown(source string) string {
+	if !strings.Contains(source, "://") && (!isMistypedURL(source) || !strings.ContainsAny(source, "@?")) {
+		return source
+	}
+	if parsed, err := remote.Parse(source); err == nil {
+		return parsed.URL
+	}
+	return "that URL"
 }
 
 func locateOnDisk(source string, info fs.FileInfo) (origin, error) {

@@ -15,11 +15,11 @@ import (
 //
 //	.unfinished-NAME/          locked by whoever works in it or deletes it
 //	    NAME/                  the pack, which one rename publishes
-//	    .journal               of an import that can be resumed
-//	    .request.json          what resumes it
+//	    .journal               of a checkpoint's import that can be resumed
+//	    .request.json          what resumes an import
 //
 // The lock is on the folder itself, so it leaves no file behind, and it ends with its process. An unlocked folder
-// that lacks the pack or the journal cannot be resumed, and any import may delete it.
+// that is not resumable may be deleted by any import.
 const (
 	stagingPrefix = ".unfinished-"
 	journalFile   = ".journal"
@@ -70,6 +70,15 @@ func waitForLock(dir string) (*flock.Flock, error) {
 		}
 		time.Sleep(25 * time.Millisecond)
 	}
+}
+
+// lockPack keeps other processes from changing or removing a published pack.
+func lockPack(dir string) (*flock.Flock, error) {
+	lock, err := waitForLock(dir)
+	if errors.Is(err, errBusy) {
+		return nil, errors.New("another Sluice is fetching, changing or removing that model: wait for it, or stop it")
+	}
+	return lock, err
 }
 
 // claimStaging creates or takes over the staging folder of a name.
@@ -138,9 +147,11 @@ func (l *Library) sweep() {
 
 // resumable reports whether the folder holds weights that a later import can go on from.
 func (s *staging) resumable() bool {
-	journal, journalErr := os.Stat(s.journalPath())
-	_, packErr := os.Stat(s.packDir())
-	return journalErr == nil && packErr == nil && journal.Size() >= journalHeaderBytes+journalEntryBytes
+	if _, err := os.Stat(s.packDir()); err != nil {
+		return false
+	}
+	journal, err := os.Stat(s.journalPath())
+	return err == nil && journal.Size() >= journalHeaderBytes+journalEntryBytes || s.storedRequest().Pack != ""
 }
 
 // request is what an import was asked for, with a source that means the same in any working folder.
@@ -148,12 +159,17 @@ type request struct {
 	Version  int    `json:"version"`
 	Source   string `json:"source"`
 	Quantize string `json:"quantize"`
+
+	// Of a source that is a pack, whose records vouch for themselves and so need no journal.
+	Pack string  `json:"pack,omitempty"` // its digest
+	Keep float64 `json:"keep,omitempty"`
 }
 
 const requestVersion = 1
 
-func (s *staging) writeRequest(source, quantize string) error {
-	encoded, err := json.Marshal(request{requestVersion, source, quantize})
+func (s *staging) writeRequest(r request) error {
+	r.Version = requestVersion
+	encoded, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
@@ -161,9 +177,16 @@ func (s *staging) writeRequest(source, quantize string) error {
 }
 
 // readRequest returns the zero request unless the import can be resumed.
-func (s *staging) readRequest() (r request) {
+func (s *staging) readRequest() request {
+	if !s.resumable() {
+		return request{}
+	}
+	return s.storedRequest()
+}
+
+func (s *staging) storedRequest() (r request) {
 	data, err := readAtMost(filepath.Join(s.dir(), requestFile), 1<<20)
-	if err != nil || json.Unmarshal(data, &r) != nil || r.Version != requestVersion || !s.resumable() {
+	if err != nil || json.Unmarshal(data, &r) != nil || r.Version != requestVersion {
 		return request{}
 	}
 	return r
@@ -188,10 +211,14 @@ func (s *staging) empty() error {
 
 // writeFile durably writes a small file of the pack.
 func (s *staging) writeFile(name string, data []byte) error {
-	if err := s.library.beforeWrite("write " + name); err != nil {
+	return s.library.writeFile(filepath.Join(s.packDir(), name), data)
+}
+
+func (l *Library) writeFile(path string, data []byte) error {
+	if err := l.beforeWrite("write " + filepath.Base(path)); err != nil {
 		return err
 	}
-	file, err := os.Create(filepath.Join(s.packDir(), name))
+	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}

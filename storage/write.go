@@ -70,23 +70,7 @@ func (j *importJob) prepareStaging(stage *staging, c *converter) (resumed bool, 
 		c.journal = reopenJournal(stage.journalPath(), work)
 	}
 	resumed = c.journal != nil
-	// What is staged already will be either reused or deleted, so it counts as free.
-	free, err := library.freeBytes(library.dir)
-	if err != nil {
-		return false, err
-	}
-	if err := library.checkSpace(manifest.bytes(), free+uint64(diskUsage(stage.dir()))); err != nil {
-		return false, err
-	}
-	if !resumed {
-		if stage.resumable() {
-			j.note("Discarded an unfinished import of this name, whose source, revision or options differed.")
-		}
-		if err := stage.empty(); err != nil {
-			return false, err
-		}
-	}
-	if err := library.step("create pack", func() error { return os.MkdirAll(stage.packDir(), 0o755) }); err != nil {
+	if err := j.makeRoom(stage, resumed); err != nil {
 		return false, err
 	}
 	for _, weights := range manifest.weightFiles() {
@@ -98,7 +82,9 @@ func (j *importJob) prepareStaging(stage *staging, c *converter) (resumed bool, 
 	if j.revision == "" {
 		return false, nil
 	}
-	err = library.step("write request", func() error { return stage.writeRequest(j.from.source(), j.options.Quantize) })
+	err = library.step("write request", func() error {
+		return stage.writeRequest(request{Source: j.from.source(), Quantize: j.options.Quantize})
+	})
 	if err == nil && !resumed {
 		err = library.step("create journal", func() (err error) {
 			c.journal, err = createJournal(stage.journalPath(), work)
@@ -106,6 +92,28 @@ func (j *importJob) prepareStaging(stage *staging, c *converter) (resumed bool, 
 		})
 	}
 	return resumed, err
+}
+
+// makeRoom checks the disk's space and creates the pack's folder, which is empty unless the import is resuming.
+func (j *importJob) makeRoom(stage *staging, resuming bool) error {
+	library := stage.library
+	// What is staged already will be either reused or deleted, so it counts as free.
+	free, err := library.freeBytes(library.dir)
+	if err != nil {
+		return err
+	}
+	if err := library.checkSpace(j.localBytes(), free+uint64(diskUsage(stage.dir()))); err != nil {
+		return err
+	}
+	if !resuming {
+		if stage.resumable() {
+			j.note("Discarded an unfinished import of this name, whose source, revision or options differed.")
+		}
+		if err := stage.empty(); err != nil {
+			return err
+		}
+	}
+	return library.step("create pack", func() error { return os.MkdirAll(stage.packDir(), 0o755) })
 }
 
 func (l *Library) checkSpace(packBytes int64, free uint64) error {

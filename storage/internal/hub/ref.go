@@ -36,6 +36,11 @@ var (
 	hubPrefix       = regexp.MustCompile(`(?i)^(https?://)?(www\.)?(huggingface|hf)\.co/`)
 )
 
+// IsURL reports whether a text is a URL on Hugging Face or on the endpoint.
+func IsURL(text, endpoint string) bool {
+	return strings.HasPrefix(text, endpoint+"/") || hubPrefix.MatchString(text)
+}
+
 // ParseRef reads owner/repo, or the URL of a repository, of a revision or of a file at its top level.
 // The URL is on Hugging Face or on the endpoint; either way the download comes from the endpoint.
 func ParseRef(text, endpoint string) (Ref, error) {
