@@ -56,8 +56,9 @@ func newPlanner(l *layout, backend tensor.Backend, options Options) planner {
 		layout: l, costs: backend, chunkTokens: backend.ChunkTokens(),
 		budget: options.Budget, most: options.Budget, fixedSlots: options.Slots, shapes: newSavedShapes(l.decoder, backend),
 	}
+	p.runtime = l.predictorBytes(options.Predictor)
 	if options.Footprint != nil {
-		p.runtime = options.Footprint() + headroom
+		p.runtime += options.Footprint() + headroom
 		if backend.Name() != "cpu" { // whose slots are all aligned, so that no read needs a buffer
 			p.runtime += experts.MaxReads * storage.ReadBufferBytes
 		}
@@ -88,7 +89,7 @@ func (p *planner) scratchBytes(n need) int64 {
 			routed = max(routed, p.costs.ScratchBytes(work))
 		}
 	}
-	return dense + routed
+	return dense + routed + p.layout.messageBytes(n.pass)
 }
 
 // workingBytes is the scratch, and the least that cached prefixes need.
@@ -106,7 +107,7 @@ func (p *planner) savedRoom(n need, slots []int) int64 {
 // slotBytes returns the memory of these slot counts, which are in the order of the pack's expert layers.
 func (p *planner) slotBytes(slots []int) int64 {
 	var total int64
-	for i, layer := range p.layout.pack.Experts {
+	for i, layer := range p.layout.expertLayers {
 		total += int64(slots[i]) * p.costs.SlotBytes(layer.Expert)
 	}
 	return total
@@ -114,8 +115,8 @@ func (p *planner) slotBytes(slots []int) int64 {
 
 // evenSlots gives each layer this many slots, or one for each expert if it has fewer.
 func (p *planner) evenSlots(each int) []int {
-	slots := make([]int, len(p.layout.pack.Experts))
-	for i, layer := range p.layout.pack.Experts {
+	slots := make([]int, len(p.layout.expertLayers))
+	for i, layer := range p.layout.expertLayers {
 		slots[i] = min(each, len(layer.Checksums))
 	}
 	return slots
@@ -143,7 +144,7 @@ func (p *planner) slotsFor(n need) []int {
 	left := p.room(n) - p.slotBytes(slots)
 	for grew := p.fixedSlots == 0; grew; {
 		grew = false
-		for i, layer := range p.layout.pack.Experts {
+		for i, layer := range p.layout.expertLayers {
 			if size := p.costs.SlotBytes(layer.Expert); slots[i] < len(layer.Checksums) && size <= left {
 				slots[i], left, grew = slots[i]+1, left-size, true
 			}
@@ -158,7 +159,7 @@ func (p *planner) passTokens(n need, unread int) int {
 	n.pass = min(unread, p.chunkTokens)
 	room := p.room(n)
 	all := p.slotBytes(p.evenSlots(cmp.Or(p.fixedSlots, everySlot)))
-	streams := slices.ContainsFunc(p.layout.pack.Experts, func(layer storage.ExpertLayer) bool {
+	streams := slices.ContainsFunc(p.layout.expertLayers, func(layer storage.ExpertLayer) bool {
 		return room < all || p.fixedSlots != 0 && p.fixedSlots < len(layer.Checksums)
 	})
 	keep := max(p.slotBytes(p.evenSlots(p.fewestSlots())), min(room/2, all))

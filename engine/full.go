@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"sort"
 
 	"sluice/engine/generate"
@@ -23,9 +25,13 @@ func (p *planner) fresh(tokens, textBytes int) need {
 }
 
 // BudgetTokens returns the longest context that the budget holds with the fewest slots, at most [Model.ContextTokens].
+// Of a split, it is the least of the machines'.
 func (m *Model) BudgetTokens() int {
-	p := &m.memory
-	return sort.Search(m.decoder.Context, func(held int) bool {
+	p, most := &m.memory, m.decoder.Context
+	if m.leads() && m.split.budgetTokens > 0 {
+		most = m.split.budgetTokens
+	}
+	return sort.Search(most, func(held int) bool {
 		return p.least(p.fresh(held+1, (held+1)*textBytesPerToken)).sum() > p.budget
 	})
 }
@@ -51,7 +57,7 @@ func (s *Session) overBudget(tokens int) *generate.FullError {
 // with a [generate.FullError]. No room is given back before the next [Session.Tokenize].
 func (s *Session) Expect(ctx context.Context, textBytes int, outside int64) error {
 	s.outside = outside
-	if textRoom(textBytes)+outside <= s.textBytes {
+	if textRoom(textBytes)+outside+s.guideBytes <= s.textBytes {
 		return nil
 	}
 	return s.holdText(ctx, textBytes)
@@ -67,7 +73,7 @@ func (s *Session) Tokenize(ctx context.Context, request *generate.Request) ([]in
 
 func (s *Session) holdText(ctx context.Context, textBytes int) (err error) {
 	before := s.textBytes
-	if s.textBytes = textRoom(textBytes) + s.outside; s.textBytes <= before {
+	if s.textBytes = textRoom(textBytes) + s.outside + s.guideBytes; s.textBytes <= before {
 		return nil
 	}
 	defer func() {
@@ -126,9 +132,24 @@ func ThinkingChoices(pack *storage.Pack) ([]generate.Thinking, error) {
 // ThinkingChoices returns the thinking choices that the model allows beside its default.
 func (m *Model) ThinkingChoices() []generate.Thinking { return m.codec.ThinkingChoices() }
 
-func encode(codec *chat.Codec, request *generate.Request) ([]int32, error) {
-	if len(request.Messages) == 0 {
-		return codec.EncodeText(request.Prompt)
+func encode(codec *chat.Codec, request *generate.Request) (tokens []int32, err error) {
+	switch {
+	case len(request.Messages) > 0:
+		tokens, err = codec.EncodeChat(request)
+	case len(request.PromptIDs) > 0:
+		tokens, err = request.PromptIDs, checkIDs(slices.Values(request.PromptIDs), codec.Size())
+	default:
+		tokens, err = codec.EncodeText(request.Prompt)
 	}
-	return codec.EncodeChat(request)
+	return tokens, generate.Blame(request.TextField(), err)
+}
+
+// checkIDs refuses a token that a caller chose, and that the vocabulary lacks.
+func checkIDs(tokens iter.Seq[int32], vocabulary int) error {
+	for token := range tokens {
+		if token < 0 || int(token) >= vocabulary {
+			return fmt.Errorf("there is no token %d: give ids of this model's own tokenizer, from 0 to %d", token, vocabulary-1)
+		}
+	}
+	return nil
 }

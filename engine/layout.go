@@ -29,6 +29,12 @@ type layout struct {
 	decoder *layers.Decoder
 	dense   map[string]tensor.Matrix
 	experts map[int]tensor.Expert // by block
+
+	expertLayers []storage.ExpertLayer // the pack's, each numbered by its block
+
+	// Of a split, the decoder has only this machine's blocks. They are numbered from 0, and from firstLayer in the pack.
+	partial            bool
+	firstLayer, layers int // the latter of the whole model
 }
 
 func readLayout(pack *storage.Pack) (*layout, error) {
@@ -40,6 +46,7 @@ func readLayout(pack *storage.Pack) (*layout, error) {
 	if _, l.decoder, err = arch.Build(config); err != nil {
 		return nil, err
 	}
+	l.expertLayers, l.layers = pack.Experts, len(l.decoder.Blocks)
 	for _, record := range pack.Dense {
 		l.dense[record.Name] = record.Matrix
 	}
@@ -74,6 +81,21 @@ func readLayout(pack *storage.Pack) (*layout, error) {
 	return l, nil
 }
 
+// keepOnly leaves a range of the layers. The embedding and the head go with the first.
+func (l *layout) keepOnly(first, end int) {
+	whole := l.expertLayers
+	l.partial, l.firstLayer, l.expertLayers, l.experts = true, first, nil, map[int]tensor.Expert{}
+	for _, stored := range whole {
+		if first <= stored.Layer && stored.Layer < end {
+			stored.Layer -= first
+			l.expertLayers, l.experts[stored.Layer] = append(l.expertLayers, stored), stored.Expert
+		}
+	}
+	if l.decoder.Blocks = l.decoder.Blocks[first:end]; first > 0 {
+		l.decoder.Input, l.decoder.Output = layers.Weights{}, layers.Weights{}
+	}
+}
+
 func (l *layout) damaged(format string, args ...any) error {
 	return fmt.Errorf("model %s is %w: %s; remove it and import it again",
 		l.pack.Name, storage.ErrCorrupt, fmt.Sprintf(format, args...))
@@ -91,7 +113,7 @@ func (l *layout) weightBytes(costs tensor.Costs, weights *layers.Weights) int64 
 func (l *layout) choices() int {
 	total := 0
 	for index := range l.experts {
-		total += l.decoder.Blocks[index].MoE.Router.TopK
+		total += l.topK(index)
 	}
 	return total
 }

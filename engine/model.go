@@ -12,6 +12,8 @@
 // Prefixes. A session saves its states before it leaves them and when it is idle, and looks for the longest saved
 // prefix of each sequence. It resumes only where a fresh reading would have left the same bits.
 //
+// Several machines. With a [Split], the model has a range of the layers, and a pass goes on through the other machines'.
+//
 // Threads. MLX ties its work to a thread, so [Load] locks the calling goroutine to its own until [Model.Close]. That
 // goroutine makes every call to the model and its sessions. Contexts may be cancelled from any other.
 package engine
@@ -23,6 +25,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"sync"
 
 	"sluice/engine/generate"
 	"sluice/engine/internal/chat"
@@ -35,11 +38,12 @@ import (
 
 // Options say how to load a model.
 type Options struct {
-	Backend tensor.Opener
-	Budget  int64 // bytes
-	Slots   int   // for each layer; 0 for as many as the budget holds
-	Policy  experts.Policy
-	Tuning  Tuning
+	Backend   tensor.Opener
+	Budget    int64 // bytes
+	Slots     int   // for each layer; 0 for as many as the budget holds
+	Policy    experts.Policy
+	Predictor experts.Predictor
+	Tuning    Tuning
 
 	// With a Window, attention keeps only that many of the latest tokens and the first Sink, and the context has no end.
 	// This is lossy once the text is longer.
@@ -59,6 +63,8 @@ type Options struct {
 
 	// Source reads the experts in place of the pack. It may be nil.
 	Source experts.Source
+	// Split has the model run only some of its layers, and other machines the rest. It may be nil.
+	Split *Split
 }
 
 // Model is a loaded pack.
@@ -70,6 +76,7 @@ type Model struct {
 	defaults generate.Sampling
 	cache    *experts.Cache
 	routed   []*routedLayer // by block; nil for a dense one
+	ahead    foresight
 	memory   planner
 	sessions map[*Session]struct{}
 
@@ -78,6 +85,7 @@ type Model struct {
 	saved *prefix.Cache
 	key   string // all that the states' bits depend on, apart from the tokens
 
+	split     *Split // nil if the model is whole
 	control   *Control
 	allowance Allowance // as last taken
 	divided   Allowance // that the present division was made for,
@@ -100,7 +108,7 @@ func Load(ctx context.Context, pack *storage.Pack, options Options) (*Model, err
 	if err != nil {
 		return nil, err
 	}
-	if err := m.load(ctx, options); err != nil {
+	if err := m.untilLost(ctx, func(ctx context.Context) error { return m.loadPart(ctx, options) }); err != nil {
 		m.Close()
 		return nil, err
 	}
@@ -113,7 +121,11 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{sessions: map[*Session]struct{}{}, control: cmp.Or(options.Control, new(Control))}
+	predictor, err := experts.ParsePredictor(string(options.Predictor))
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{sessions: map[*Session]struct{}{}, control: cmp.Or(options.Control, new(Control)), split: options.Split}
 	m.status.changed, m.status.Phase = options.Changed, Running
 	if m.layout, err = readLayout(pack); err != nil {
 		return nil, err
@@ -145,12 +157,36 @@ func open(pack *storage.Pack, options Options) (*Model, error) {
 		return nil, err
 	}
 	m.tuning, m.key = options.Tuning, m.prefixKey(options)
-	m.routed = make([]*routedLayer, len(m.decoder.Blocks))
-	for _, stored := range pack.Experts {
-		pool := m.backend.NewPool(stored.Expert, m.decoder.Blocks[stored.Layer].MoE.Gating, len(stored.Checksums))
-		m.routed[stored.Layer] = &routedLayer{pool: pool, slots: m.cache.NewLayer(stored.Layer, len(stored.Checksums), pool)}
+	widest, _ := m.widestLayer()
+	m.ahead = foresight{predictor: predictor, learner: predictor.NewLearner(widest)}
+	if m.split == nil {
+		m.makePools()
 	}
 	return m, nil
+}
+
+func (m *Model) makePools() {
+	m.routed = make([]*routedLayer, len(m.decoder.Blocks))
+	for _, stored := range m.expertLayers {
+		count := len(stored.Checksums)
+		pool := m.backend.NewPool(stored.Expert, m.decoder.Blocks[stored.Layer].MoE.Gating, count)
+		m.routed[stored.Layer] = &routedLayer{pool: pool, slots: m.cache.NewLayer(m.firstLayer+stored.Layer, count, pool)}
+	}
+}
+
+// loadPart loads this machine's layers, and waits for any others to load theirs.
+func (m *Model) loadPart(ctx context.Context, options Options) error {
+	if m.split == nil {
+		return m.load(ctx, options)
+	}
+	if options.Footprint != nil {
+		options.Footprint = sync.OnceValue(options.Footprint)
+	}
+	if err := m.takeRange(ctx, options); err != nil {
+		return err
+	}
+	m.makePools()
+	return m.meet(ctx, m.load(ctx, options))
 }
 
 func (m *Model) load(ctx context.Context, options Options) error {
@@ -208,7 +244,7 @@ func (m *Model) ContextTokens() int { return m.decoder.Context }
 
 // Slots returns how many experts have a slot, and how many there are, over all the layers.
 func (m *Model) Slots() (slots, all int) {
-	for _, stored := range m.pack.Experts {
+	for _, stored := range m.expertLayers {
 		slots += m.routed[stored.Layer].slots.Slots()
 		all += len(stored.Checksums)
 	}

@@ -18,6 +18,10 @@ type pass struct {
 	layer  int                // layers finished
 	before []layers.Snapshots // by block: the session before the pass, if it may be cancelled
 
+	logits tensor.Tensor // kept, if a token that ran ahead has started them; or nil
+
+	guessing bool // the pass is one token, and each streamed layer starts the reads of the next
+
 	checkpoints map[int]prefix.Entry // by the chunk that follows each; they are saved layer by layer
 }
 
@@ -37,15 +41,25 @@ func (s *Session) newPass(tokens []int32, checkpoints []prefix.Entry) *pass {
 		if len(checkpoints) > 0 {
 			count = min(count, checkpoints[0].End-position)
 		}
-		backend.Scope(func() { p.hidden = append(p.hidden, backend.Keep(s.model.decoder.Embed(backend, tokens[:count]))) })
+		backend.Scope(func() { p.hidden = append(p.hidden, backend.Keep(s.enter(tokens[:count], position-start))) })
 		tokens, position = tokens[count:], position+count
 		p.seen = append(p.seen, seen[:len(seen)-len(tokens)])
 	}
 	return p
 }
 
+// enter returns the first block's input for a chunk, which starts at this row of its pass.
+func (s *Session) enter(tokens []int32, row int) tensor.Tensor {
+	m := s.model
+	if m.follows() {
+		return m.backend.Upload(s.incoming[row*m.decoder.Width():][:len(tokens)*m.decoder.Width()], len(tokens))
+	}
+	return m.decoder.Embed(m.backend, tokens)
+}
+
 func (p *pass) free(ops tensor.Ops) {
 	freeAll(ops, p.hidden...)
+	freeAll(ops, p.logits)
 	for _, snapshots := range p.before {
 		snapshots.Free()
 	}
@@ -80,9 +94,9 @@ func (s *Session) eachChunk(ctx context.Context, p *pass, run func(x tensor.Tens
 func (s *Session) runLayer(ctx context.Context, p *pass) error {
 	m := s.model
 	defer clock(&m.spent.layers)()
-	run := s.runStreamed
-	if routed := m.routed[p.layer]; routed == nil || routed.slots.Resident() {
-		run = s.runResident
+	run := s.runResident
+	if m.streams(p.layer) {
+		run = s.runStreamed
 	}
 	if err := run(ctx, p, m.decoder.Blocks[p.layer], s.states[p.layer]); err != nil {
 		return err
@@ -116,25 +130,32 @@ func (s *Session) runResident(ctx context.Context, p *pass, block *layers.Block,
 
 // runStreamed routes every chunk first, so that each expert is needed once, for all of its tokens together.
 func (s *Session) runStreamed(ctx context.Context, p *pass, block *layers.Block, states layers.States) error {
-	ops, routed := s.model.backend, s.model.routed[p.layer]
+	m, ops, routed := s.model, s.model.backend, s.model.routed[p.layer]
 	b := &streamedBlock{Mixture: routed.pool.Begin(len(p.tokens)), ops: ops, block: block}
 	defer b.free()
+	noted := false
 	err := s.eachChunk(ctx, p, func(x tensor.Tensor, seen []int32) error {
 		mid, err := block.Begin(ops, x, states, seen)
 		if err == nil {
-			b.add(mid)
+			noted = m.noteClues(p, mid, b.add(mid))
 		}
 		return err
 	})
-	if err != nil {
-		return err
+	stop := clock(&m.spent.routing)
+	var demand []int
+	if err == nil {
+		demand, err = b.Demand()
 	}
-	stop := clock(&s.model.spent.routing)
-	demand, err := b.Demand()
+	if noted {
+		err = m.guessNext(p, err)
+	}
 	if stop(); err != nil {
 		return err
 	}
-	stop = clock(&s.model.spent.serving)
+	if len(p.tokens) == 1 {
+		m.ahead.reach.Observe(routed.slots.Had(demand))
+	}
+	stop = clock(&m.spent.serving)
 	err = routed.slots.Serve(ctx, demand, len(p.tokens), b)
 	if stop(); err != nil {
 		return err
@@ -160,7 +181,7 @@ type streamedChunk struct {
 	dense tensor.Tensor
 }
 
-func (s *streamedBlock) add(mid layers.Midway) {
+func (s *streamedBlock) add(mid layers.Midway) tensor.Routing {
 	kept := layers.Midway{Stream: s.ops.Keep(mid.Stream)}
 	if mid.Carried != nil {
 		kept.Carried = s.ops.Keep(mid.Carried)
@@ -169,7 +190,9 @@ func (s *streamedBlock) add(mid layers.Midway) {
 		kept.Input = s.ops.Keep(mid.Input)
 	}
 	s.chunks = append(s.chunks, streamedChunk{Midway: kept})
-	s.Add(s.block.MoE.Route(s.ops, mid.Input))
+	x, routing := s.block.MoE.Route(s.ops, mid.Input)
+	s.Add(x, routing)
+	return routing
 }
 
 // Meanwhile runs the shared expert.

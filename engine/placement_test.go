@@ -60,14 +60,14 @@ func TestPlacementNeverChangesTheAnswer(t *testing.T) {
 		"qwen3_5_moe": "", "qwen3_next": "8", "gpt_oss": "", "gemma4": "", "glm4_moe_lite": "", "qwen4_exp": "",
 	} {
 		pack := importPack(t, tiny(name), quantize)
-		for backend, runs := range map[string]int{"cpu": 12, "mlx": 4} {
+		for backend, runs := range map[string]int{"cpu": 12, "mlx": 5} {
 			t.Run(name+","+backend, func(t *testing.T) {
 				want := conversation(t, pack, Options{Backend: backends[backend]})
 				random := rand.New(rand.NewPCG(uint64(len(name)), uint64(runs)))
 				for run := range runs {
 					options := Options{
 						Backend: cpu.Opener(1 + random.IntN(4)), Policy: []experts.Policy{experts.Decay, experts.LRU}[random.IntN(2)],
-						Source: unsteady{pack, random.IntN(100)},
+						Source: unsteady{pack, random.IntN(100)}, Predictor: experts.Predictors[run%len(experts.Predictors)],
 					}
 					if backend == "mlx" {
 						options.Backend = metal.Opener(metal.Options{CopySlots: random.IntN(2) == 0})

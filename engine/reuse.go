@@ -33,7 +33,7 @@ func (m *Model) path(tokens []int32, prompt int) *prefix.Path {
 // resumable returns the last position, up to this one, at which a reading can go on. Its last token is always read, for
 // its logits.
 func (m *Model) resumable(r reading, position int) int {
-	if position = min(position, len(r.tokens)-1); position >= r.prompt {
+	if position = min(position, len(r.tokens)-1-r.again); position >= r.prompt {
 		return position
 	}
 	return m.exact(position, r.prompt)
@@ -60,14 +60,19 @@ func (s *Session) rewind(ctx context.Context, r reading) {
 	if s.prompt = r.prompt; shared == len(s.tokens) {
 		return
 	}
-	s.tokens = s.tokens[:shared]
+	s.trim(shared)
+}
+
+// trim takes the states back to a position. Those that cannot go there are left for a checkpoint to restore.
+func (s *Session) trim(position int) {
+	s.tokens = s.tokens[:position]
 	for _, states := range s.states {
 		for _, state := range states {
-			s.lacking = !state.Trim(shared) || s.lacking
+			s.lacking = !state.Trim(position) || s.lacking
 		}
 	}
 	if s.lacking {
-		for _, place := range m.memory.shapes.places[prefix.Checkpoint] {
+		for _, place := range s.model.memory.shapes.places[prefix.Checkpoint] {
 			s.state(place).Trim(0)
 		}
 	}

@@ -127,7 +127,7 @@ func (m *Model) shedSaved(ctx context.Context, room int64, urgent bool) {
 
 // resize gives the layers that pass a test their slots, which are in the order of the pack's expert layers.
 func (m *Model) resize(ctx context.Context, slots []int, when func(now, wanted int) bool) error {
-	for i, stored := range m.pack.Experts {
+	for i, stored := range m.expertLayers {
 		if layer := m.routed[stored.Layer].slots; when(layer.Slots(), slots[i]) {
 			if err := layer.Resize(ctx, slots[i]); err != nil {
 				return err

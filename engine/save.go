@@ -213,6 +213,7 @@ func (s *Session) putAway(ctx context.Context) {
 // Save returns once the store has all that the sessions hold, or has refused it.
 func (m *Model) Save(ctx context.Context) error {
 	defer m.report()
+	defer m.tellOthers(ctx, call{Save: true})
 	return m.obeying(func() error { return m.control.untilOrders(ctx, m.saveAll) })
 }
 
@@ -238,6 +239,7 @@ func (m *Model) forget(conversation string) {
 		}
 	}
 	m.saved.Forget(conversation)
+	m.tellOthers(context.Background(), call{Forget: conversation})
 }
 
 func (m *Model) forgetAll() {
@@ -245,6 +247,7 @@ func (m *Model) forgetAll() {
 		s.forget()
 	}
 	m.saved.Clear()
+	m.tellOthers(context.Background(), call{ForgetAll: true})
 }
 
 func (s *Session) forget() {

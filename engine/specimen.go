@@ -68,7 +68,7 @@ func (m *Model) Capture(ctx context.Context, text string, progress func(generate
 func (sp *Specimen) fit() {
 	m := sp.session.model
 	var layerBytes int64
-	for _, layer := range m.pack.Experts {
+	for _, layer := range m.expertLayers {
 		layerBytes = max(layerBytes, int64(len(layer.Checksums))*m.backend.SlotBytes(layer.Expert))
 	}
 	spareWith := func(prompt int) int64 {
@@ -144,7 +144,7 @@ func (sp *Specimen) Tokens() int { return sp.prompt }
 // Slots returns the most slots that the budget gives one of its layers, or 0 if none has experts.
 func (sp *Specimen) Slots() (most int) {
 	for i, count := range sp.slots(sp.need()) {
-		if sp.has(sp.session.model.pack.Experts[i].Layer) {
+		if sp.has(sp.session.model.expertLayers[i].Layer) {
 			most = max(most, count)
 		}
 	}
@@ -158,7 +158,7 @@ func (sp *Specimen) slots(n need) []int {
 	p := &sp.session.model.memory
 	slots := p.evenSlots(p.fewestSlots())
 	share := max(p.room(n)-p.slotBytes(slots), 0) / int64(sp.Layers())
-	for i, layer := range p.layout.pack.Experts {
+	for i, layer := range p.layout.expertLayers {
 		if sp.has(layer.Layer) {
 			slots[i] = min(len(layer.Checksums), slots[i]+int(share/p.costs.SlotBytes(layer.Expert)))
 		}

@@ -56,7 +56,7 @@ func (m *Model) Status() Status {
 	for session := range m.sessions {
 		status.KV += m.memory.stateBytes(session.room)
 	}
-	for _, stored := range m.pack.Experts {
+	for _, stored := range m.expertLayers {
 		count := len(stored.Checksums)
 		bits := make([]byte, (count+7)/8)
 		for expert := range count {
@@ -70,7 +70,7 @@ func (m *Model) Status() Status {
 }
 
 func (m *Model) expertBytes() (total int64) {
-	for _, stored := range m.pack.Experts {
+	for _, stored := range m.expertLayers {
 		total += int64(m.routed[stored.Layer].slots.Slots()) * m.backend.SlotBytes(stored.Expert)
 	}
 	return total

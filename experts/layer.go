@@ -1,9 +1,9 @@
 package experts
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"time"
 )
 
 const (
@@ -17,8 +17,10 @@ type Memory interface {
 	Resize(slots int) (kept int, err error)
 	// Parts returns the memory to read a slot's expert into.
 	Parts(slot int) [][]byte
-	// Install follows every Parts, once its read has ended.
+	// Install follows Parts, once its read has ended.
 	Install(slot int)
+	// Abandon follows it instead if the read never began. The slot keeps its content.
+	Abandon(slot int)
 }
 
 // Placement says which slot holds an expert.
@@ -35,9 +37,12 @@ type Layer struct {
 	memory Memory
 
 	expertIn []ID      // [slots]
+	arriving []ID      // [slots]: the expert that is being read into each
 	slotOf   []Slot    // [experts]
 	scores   []float64 // [experts]
-	reading  int       // reads in flight
+	guess    []guessed // for the next call to Serve
+
+	recordBytes int64 // known once an expert has been read
 }
 
 // NewLayer adds a layer of count experts, with no slots yet. The index is the one that the source knows it by.
@@ -76,6 +81,7 @@ func (l *Layer) Resize(ctx context.Context, slots int) error {
 			l.vacate(Slot(slot))
 		}
 		l.expertIn = append(l.expertIn[:kept], slices.Repeat([]ID{noExpert}, slots-kept)...)
+		l.arriving = slices.Repeat([]ID{noExpert}, slots)
 		if err != nil {
 			return err
 		}
@@ -94,16 +100,17 @@ func (l *Layer) fill(ctx context.Context) error {
 			missing = append(missing, Placement{ID(slot), Slot(slot)})
 		}
 	}
-	defer l.drain()
-	for len(missing) > 0 || l.reading > 0 {
+	c := l.cache
+	defer c.EndPass()
+	for len(missing) > 0 || c.reading > 0 {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		for ; len(missing) > 0 && l.reading < l.cache.depth; missing = missing[1:] {
-			l.startRead(missing[0])
+		for ; len(missing) > 0 && c.reading < c.depth; missing = missing[1:] {
+			c.startRead(l, missing[0], false)
 		}
-		if _, err := l.endRead(); err != nil {
-			return err
+		if r, err := c.endRead(ctx); err != nil || r.err != nil {
+			return cmp.Or(err, r.err)
 		}
 	}
 	return nil
@@ -122,33 +129,20 @@ func (l *Layer) vacate(slot Slot) {
 	}
 }
 
-func (l *Layer) startRead(p Placement) {
-	l.vacate(p.Slot)
-	l.reading++
-	l.cache.requests <- read{layer: l.index, placement: p, parts: l.memory.Parts(int(p.Slot))}
-}
+func (l *Layer) byScore(a, b ID) int { return cmp.Compare(l.scores[a], l.scores[b]) }
 
-// endRead waits for any read to end, and installs its expert. A failed read leaves its slot empty.
-func (l *Layer) endRead() (Placement, error) {
-	began := time.Now()
-	r := <-l.cache.ended
-	l.cache.stats.Stall += time.Since(began)
-	l.reading--
-	l.memory.Install(int(r.placement.Slot))
-	if r.err != nil {
-		return r.placement, r.err
+// victim returns an empty slot, or else the one whose expert scores lowest, or else noSlot. It passes over the slots that
+// are spared, and those being read into.
+func (l *Layer) victim(spared func(Slot) bool) Slot {
+	best := noSlot
+	for slot, expert := range l.expertIn {
+		switch {
+		case l.arriving[slot] != noExpert:
+		case expert == noExpert:
+			return Slot(slot)
+		case (best == noSlot || l.byScore(expert, l.expertIn[best]) < 0) && !spared(Slot(slot)):
+			best = Slot(slot)
+		}
 	}
-	l.expertIn[r.placement.Slot], l.slotOf[r.placement.Expert] = r.placement.Expert, r.placement.Slot
-	l.cache.stats.Reads++
-	for _, part := range r.parts {
-		l.cache.stats.Bytes += int64(len(part))
-	}
-	return r.placement, nil
-}
-
-// drain ends the reads that an error or a cancel left in flight. Whoever next needs a failed one will meet its error.
-func (l *Layer) drain() {
-	for l.reading > 0 {
-		_, _ = l.endRead()
-	}
+	return best
 }

@@ -81,6 +81,7 @@ func (r *rig) Parts(slot int) [][]byte {
 }
 
 func (r *rig) Install(int) { r.open-- }
+func (r *rig) Abandon(int) { r.open-- }
 
 func (r *rig) Meanwhile(context.Context) { r.openMeanwhile = r.open }
 

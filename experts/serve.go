@@ -1,7 +1,6 @@
 package experts
 
 import (
-	"cmp"
 	"context"
 	"slices"
 )
@@ -21,61 +20,125 @@ type slotUse uint8
 
 const (
 	idle    slotUse = iota // may be overwritten
-	claimed                // is being read into, or holds an expert that has yet to run
+	claimed                // holds an expert that has yet to run
 	running                // may be overwritten after Runner.Wait
 )
 
-// serving is the state of one call to Serve.
+// serving is the state of one call to Serve. Each demanded expert is missing, then awaited, then ready, then run.
 type serving struct {
 	*Layer
 	runner  Runner
+	demand  []int
+	tokens  int
 	use     []slotUse
-	ready   []Placement // in their slots, and not yet run
-	missing []ID        // not yet being read
+	missing []ID
+	awaited int
+	ready   []Placement
 }
 
 // Serve runs each expert e that demand[e] of the step's tokens chose, in waves. Experts that are in a slot run while
-// the missing ones are read, each once. Nothing may be computing on the slots when it starts.
+// the missing ones are read, each once. The reads of a later layer's guess follow theirs.
+// Nothing may be computing on the slots of either layer when it starts.
 func (l *Layer) Serve(ctx context.Context, demand []int, tokens int, runner Runner) error {
+	defer l.judgeGuess(demand)
+	if l.cache.guessing == l {
+		l.cache.guessing = nil
+	}
+	l.cache.serve(l, func(r read) bool { return r.layer == l && demand[r.placement.Expert] == 0 })
 	l.cache.policy.rescore(l.scores, demand, tokens)
-	s := serving{Layer: l, runner: runner, use: make([]slotUse, l.Slots())}
+	s := serving{Layer: l, runner: runner, demand: demand, tokens: tokens, use: make([]slotUse, l.Slots())}
 	for expert, uses := range demand {
 		switch slot := l.slotOf[expert]; {
 		case uses == 0:
-		case slot == noSlot:
-			s.missing = append(s.missing, ID(expert))
-		default:
+		case slot != noSlot:
 			s.use[slot] = claimed
 			s.ready = append(s.ready, Placement{ID(expert), slot})
+			if slices.Contains(l.guess, guessed{expert: ID(expert), absent: true, fetched: true}) {
+				s.countChosen(ID(expert))
+			}
+		case slices.Contains(l.arriving, ID(expert)):
+			s.awaited++
+		default:
+			s.missing = append(s.missing, ID(expert))
 		}
 	}
 	slices.SortStableFunc(s.missing, l.byScore) // the most valuable are read last, and so stay
 
-	defer l.drain()
-	if err := s.startReads(); err != nil {
+	err := s.serve(ctx)
+	if err != nil {
+		l.cache.EndPass()
+	}
+	return err
+}
+
+func (s *serving) serve(ctx context.Context) error {
+	if err := s.advance(ctx, false); err != nil {
 		return err
 	}
-	runner.Meanwhile(ctx)
-	for len(s.ready) > 0 || len(s.missing) > 0 || l.reading > 0 {
+	s.runner.Meanwhile(ctx)
+	for len(s.missing)+s.awaited+len(s.ready) > 0 {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := s.startReads(); err != nil {
-			return err
-		}
-		if err := s.collectReads(); err != nil {
+		if err := s.advance(ctx, true); err != nil {
 			return err
 		}
 		s.runWave()
 	}
+	return s.advance(ctx, false)
+}
+
+// advance takes the reads that have ended and starts what others it can. It may go on until an expert is ready.
+func (s *serving) advance(ctx context.Context, untilReady bool) error {
+	for {
+		for len(s.cache.ended) > 0 {
+			if err := s.take(ctx); err != nil {
+				return err
+			}
+		}
+		if err := s.startReads(); err != nil || !untilReady || len(s.ready) > 0 {
+			return err
+		}
+		if err := s.take(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// take waits for the end of any layer's read.
+func (s *serving) take(ctx context.Context) error {
+	r, err := s.cache.endRead(ctx)
+	if err != nil || r.layer != s.Layer || s.demand[r.placement.Expert] == 0 {
+		return err
+	}
+	s.awaited--
+	switch {
+	case r.err == nil:
+		s.use[r.placement.Slot] = claimed
+		s.ready = append(s.ready, r.placement)
+		s.countChosen(r.placement.Expert)
+	case r.guessed:
+		s.missing = append(s.missing, r.placement.Expert)
+	default:
+		return r.err
+	}
 	return nil
 }
 
-func (l *Layer) byScore(a, b ID) int { return cmp.Compare(l.scores[a], l.scores[b]) }
+// countChosen follows the read of a demanded expert.
+func (s *serving) countChosen(expert ID) {
+	if s.tokens == 1 && s.cache.tiers != nil {
+		s.cache.tiers.CountChosen(s.index, int(expert))
+	}
+}
 
 func (s *serving) startReads() error {
-	for len(s.missing) > 0 && s.reading < s.cache.depth {
-		slot := s.victim()
+	c := s.cache
+	for ; len(s.missing) > 0; s.missing = s.missing[1:] {
+		if c.reading >= c.depth {
+			return nil
+		}
+		slot := s.victim(func(slot Slot) bool { return s.use[slot] == claimed })
 		if slot == noSlot {
 			return nil
 		}
@@ -89,37 +152,11 @@ func (s *serving) startReads() error {
 				}
 			}
 		}
-		s.use[slot] = claimed
-		s.startRead(Placement{s.missing[0], slot})
-		s.missing = s.missing[1:]
+		c.startRead(s.Layer, Placement{s.missing[0], slot}, false)
+		s.awaited++
+		c.stats.Misses++
 	}
-	return nil
-}
-
-// victim returns an empty slot, or else the unclaimed one whose expert scores lowest, or else noSlot.
-func (s *serving) victim() Slot {
-	best := noSlot
-	for slot, expert := range s.expertIn {
-		switch {
-		case s.use[slot] == claimed:
-		case expert == noExpert:
-			return Slot(slot)
-		case best == noSlot || s.byScore(expert, s.expertIn[best]) < 0:
-			best = Slot(slot)
-		}
-	}
-	return best
-}
-
-// collectReads takes the reads that have ended, and waits for one if there is nothing else to run.
-func (s *serving) collectReads() error {
-	for len(s.ready) == 0 || len(s.cache.ended) > 0 {
-		placement, err := s.endRead()
-		if err != nil {
-			return err
-		}
-		s.ready = append(s.ready, placement)
-	}
+	c.followGuess()
 	return nil
 }
 

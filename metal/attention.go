@@ -74,9 +74,10 @@ func (s *kv) extend(q, k, v tensor.Tensor, extras tensor.AttendExtras) mlx.Array
 	if end-s.base > room-kvSpare { // a window is full
 		s.slide(s.oldest(first), max(room, tightRoom(end-s.oldest(first))), rows)
 	}
-	s.append(k, v, extras)
+	heads, keys := s.aim(q, k)
+	s.append(keys, rows, v, extras)
 
-	all := s.queries(b.rotate(b.byHead(q, s.Heads), s.Rotary, first, 1), first, end, extras)
+	all := s.queries(heads, first, end, extras)
 	if s.picks(end) {
 		index := g.Cast(b.byHead(extras.IndexQueries, s.Indexer.Heads), mlx.Float32)
 		all.index = b.amplify(b.rotate(index, s.Rotary, first, 1), s.Rotary, s.Indexer.Dim)
@@ -102,18 +103,14 @@ func (s *kv) queries(heads mlx.Array, first, end int, extras tensor.AttendExtras
 	return q
 }
 
-// append adds tokens for which there is room.
-func (s *kv) append(k, v tensor.Tensor, extras tensor.AttendExtras) {
+// append adds tokens for which there is room. Their keys are by head, and rotated.
+func (s *kv) append(keys mlx.Array, rows int, v tensor.Tensor, extras tensor.AttendExtras) {
 	b, g := s.b, s.b.g
-	rows, _ := k.Shape()
 	first, end := s.length-s.base, s.length-s.base+rows
-	g.Scope(func() {
-		keys := b.rotate(b.byHead(k, s.KVHeads), s.Rotary, s.length, 1)
-		s.tracks[keyTrack].write(g, first, end, func() mlx.Array { return keys })
-		if t := s.firstKeys(); t != nil && first < t.most {
-			t.write(g, first, t.filled(end), func() mlx.Array { return s.someKeys(keys, 0, t.filled(end)-first) })
-		}
-	})
+	s.tracks[keyTrack].write(g, first, end, func() mlx.Array { return keys })
+	if t := s.firstKeys(); t != nil && first < t.most {
+		t.write(g, first, t.filled(end), func() mlx.Array { return s.someKeys(keys, 0, t.filled(end)-first) })
+	}
 	if s.Latent == 0 {
 		s.tracks[valueTrack].write(g, first, end, func() mlx.Array { return b.byHead(v, s.KVHeads) })
 	}

@@ -72,8 +72,11 @@ func newProfile(device mlx.Device, embedding tensor.Format, options Options) pro
 		// Milliseconds of work, beside which the wait that follows is small.
 		slabScores: 16 << 20,
 	}
-	if device == mlx.CPU {
+	switch device {
+	case mlx.CPU:
 		p.dtype, p.chunkTokens, p.cacheBytes = tensor.F32, 128, 4<<20
+	case mlx.CUDA: // a chunk's buffers: the driver takes back what MLX frees at every wait, and is slow to map it again
+		p.cacheBytes = 256 << 20
 	}
 	return p
 }
@@ -110,14 +113,20 @@ type backend struct {
 	// Made at first use, and held until Close.
 	constants map[any]mlx.Array
 	functions map[formula]*mlx.Function
-	kernels   map[any]*mlx.Kernel // by the shape of their state
+	kernels   map[any]*mlx.Kernel // by the sizes in their source
 	pairs     pairTable
+	position  mirror // of the latest single token
+	noted     []*choices
 	phases    [2]phase // the latest for new tokens, and for a bound's first tokens
 
 	onGather func(gather) // lets tests see the shapes that pick kernels
 }
 
 func (b *backend) Name() string { return "mlx" }
+
+func (b *backend) Counts() tensor.Counts {
+	return tensor.Counts{Operations: b.g.Operations, Waits: b.g.Waits}
+}
 
 func (b *backend) ReleaseScratch() {
 	b.queue.drain()
@@ -137,7 +146,11 @@ func (b *backend) Close() {
 	for _, k := range b.kernels {
 		k.Free()
 	}
+	for _, c := range b.noted {
+		b.g.Drop(&c.array)
+	}
 	b.pairs.free(b.g)
+	b.position.free(b.g)
 	for i := range b.phases {
 		b.g.Drop(&b.phases[i].periods)
 	}

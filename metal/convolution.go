@@ -25,7 +25,7 @@ func (b *backend) NewConvolution(shape tensor.Convolution) tensor.State {
 }
 
 func (b *backend) Convolve(x tensor.Tensor, kernel tensor.Weight, state tensor.State) tensor.Tensor {
-	v, s := x.(*value), state.(*convolution)
+	v, s := b.value(x), state.(*convolution)
 	taps, _ := kernel.(*weight).vector()
 	convolve := s.byOperations
 	if b.compiles && history(s.Convolution) > 0 {

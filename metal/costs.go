@@ -122,6 +122,9 @@ func (p profile) scopeBytes(w tensor.Work, rows int) int64 {
 	if w.Expert.Bias != "" {
 		pair += 2*w.Hidden + 4*w.Expert.Gate.Rows // each bias, and each sum
 	}
+	if p.device == mlx.CUDA && p.compiles && rows > 1 {
+		pair *= 3 // tiles have up to five places a pair, with under half as many arrays
+	}
 	arrays := p.size(rows, copies, w.Scope) + p.size(rows, w.TopK, pair) + p.attentionBytes(w.Attention, rows, w.Context) +
 		p.convolveBytes(w.Convolution, rows) + p.recurBytes(w.Delta, rows)
 	return arrays + min(arrays, int64(mixerBuffers+operationBuffers*w.Operations)*bufferSlack)
@@ -237,13 +240,13 @@ func (p profile) transferBytes(transfers int, matrices ...tensor.Matrix) int64 {
 }
 
 // workspaceBytes is what a GPU's matrix kernels allocate for themselves: Metal's partial sums when it splits a short
-// chunk's product, and the workspaces of cuBLAS and cuDNN.
+// chunk's product, and the workspaces of cuBLAS and cuDNN, beside what uploads to CUDA take on the host.
 func (p profile) workspaceBytes() int64 {
 	switch p.device {
 	case mlx.Metal:
 		return 16 << 20
 	case mlx.CUDA:
-		return 128 << 20
+		return 128<<20 + 2*mlx.PipeBytes
 	default:
 		return 0
 	}

@@ -57,7 +57,7 @@ func (s *delta) byKernel(step tensor.DeltaStep, rows int) mlx.Array {
 	results := kernel.Apply(mlx.Launch{
 		Element: b.element(), Grid: [3]int{lanes, s.ValueDim / deltaColumns, s.ValueHeads}, Group: [3]int{lanes, 4, 1},
 		Outputs: []mlx.Output{{DType: b.element(), Shape: []int{rows, s.ValueHeads * s.ValueDim}}, {DType: mlx.Float32, Shape: s.shape}},
-	}, step.QKV.(*value).array, step.Strength.(*value).array, step.Time.(*value).array,
+	}, b.value(step.QKV).array, b.value(step.Strength).array, b.value(step.Time).array,
 		step.LogRate.(*weight).unrounded(), step.TimeBias.(*weight).unrounded(), s.past())
 	s.advance(rows, results[1])
 	return results[0]
@@ -66,15 +66,15 @@ func (s *delta) byKernel(step tensor.DeltaStep, rows int) mlx.Array {
 // byOperations is the kernel's plain twin. It uses no matrix product, which a GPU may round to fewer bits.
 func (s *delta) byOperations(step tensor.DeltaStep, rows int) mlx.Array {
 	b, g, group, keys := s.b, s.b.g, s.ValueHeads/s.KeyHeads, s.KeyHeads*s.KeyDim
-	qkv := g.Cast(step.QKV.(*value).array, mlx.Float32)
+	qkv := g.Cast(b.value(step.QKV).array, mlx.Float32)
 	columns := func(first, count int) mlx.Array { return g.Slice(qkv, []int{0, first}, []int{rows, first + count}) }
 	unit := func(first int, length float64) mlx.Array { // each head, at this length
 		normed := g.RMSNorm(g.Reshape(columns(first, keys), rows, s.KeyHeads, s.KeyDim), mlx.Array{}, 1e-6/float32(s.KeyDim))
 		return g.Multiply(normed, b.float(float32(length/math.Sqrt(float64(s.KeyDim)))))
 	}
 	queries, units, values := unit(0, 1/math.Sqrt(float64(s.KeyDim))), unit(keys, 1), columns(2*keys, s.ValueHeads*s.ValueDim)
-	strengths := g.Sigmoid(g.Cast(step.Strength.(*value).array, mlx.Float32))
-	times := g.Add(g.Cast(step.Time.(*value).array, mlx.Float32), step.TimeBias.(*weight).unrounded())
+	strengths := g.Sigmoid(g.Cast(b.value(step.Strength).array, mlx.Float32))
+	times := g.Add(g.Cast(b.value(step.Time).array, mlx.Float32), step.TimeBias.(*weight).unrounded())
 	rates := g.Negate(g.Exp(g.Cast(step.LogRate.(*weight).unrounded(), mlx.Float32)))
 	decays := g.Exp(g.Multiply(rates, g.LogAddExp(times, b.float(0))))
 

@@ -15,6 +15,7 @@
 //
 // MLX picks a kernel, and so the last bits of a result, from the shapes of a batch. The kernel for a chunk's experts is
 // therefore fixed by the model and the chunk's length, and a part of the chunk is padded until MLX picks the same.
+// On CUDA, which would spend a whole tile on each pair, a long chunk's pairs are dealt into tiles here instead.
 package metal
 
 // Options turn off what a machine may get wrong.

@@ -8,7 +8,7 @@ import (
 	"sluice/metal/internal/mlx"
 )
 
-// lanes is the number of threads that add up a LANE_SUM: a SIMD group on Metal, and a warp on CUDA.
+// lanes is the number of threads that share a LANE_SUM or a LANE_MAX: a SIMD group on Metal, and a warp on CUDA.
 const lanes = 32
 
 // A kernel's body, in kernels/, is C++ that both GPUs take. It indexes its inputs and takes no pointer to them, since
@@ -19,7 +19,11 @@ var dialects = map[mlx.Device]struct{ header, opening string }{
 #define EXP(v) metal::precise::exp(v)
 #define LOG1P(v) log1p(v)
 #define RSQRT(v) metal::precise::rsqrt(v)
+#define SIN(v) metal::precise::sin(v)
+#define COS(v) metal::precise::cos(v)
+#define FMA(a, b, c) metal::fma(a, b, c)
 #define LANE_SUM(v) metal::simd_sum(v)
+#define LANE_MAX(v) metal::simd_max(v)
 `,
 		opening: `
 const int grid_x = int(thread_position_in_grid.x);
@@ -32,8 +36,15 @@ const int grid_z = int(thread_position_in_grid.z);
 #define EXP(v) ::expf(v)
 #define LOG1P(v) ::log1pf(v)
 #define RSQRT(v) ::rsqrtf(v)
+#define SIN(v) ::sinf(v)
+#define COS(v) ::cosf(v)
+#define FMA(a, b, c) ::fmaf(a, b, c)
 __device__ inline float LANE_SUM(float v) {
     for (int distance = 16; distance > 0; distance /= 2) v += __shfl_xor_sync(0xffffffffu, v, distance);
+    return v;
+}
+__device__ inline float LANE_MAX(float v) {
+    for (int distance = 16; distance > 0; distance /= 2) v = ::fmaxf(v, __shfl_xor_sync(0xffffffffu, v, distance));
     return v;
 }
 `,
@@ -51,6 +62,14 @@ type size struct {
 	value int
 }
 
+// flag is a size of 1 or 0.
+func flag(name string, set bool) size {
+	if set {
+		return size{name, 1}
+	}
+	return size{name, 0}
+}
+
 // sourceFor completes a kernel for a device and some sizes.
 func sourceFor(device mlx.Device, source mlx.Source, sizes ...size) mlx.Source {
 	opening := dialects[device].opening
@@ -62,7 +81,7 @@ func sourceFor(device mlx.Device, source mlx.Source, sizes ...size) mlx.Source {
 	return source
 }
 
-// kernel returns the kernel for a state's shape, after making it if there is none.
+// kernel returns the kernel for some sizes, after making it if there is none.
 func (b *backend) kernel(shape any, source func() mlx.Source) *mlx.Kernel {
 	if b.kernels[shape] == nil {
 		b.kernels[shape] = b.g.NewKernel(source())

@@ -15,6 +15,9 @@ type value struct {
 	array      mlx.Array
 	rows, cols int
 	view       bool // it may be strided, or share a larger buffer
+
+	deferred *rowNorm // in place of the array; see [backend.value]
+	readyAt  int      // if it is kept, the count of the queue's drains by which it is computed
 }
 
 func (v *value) Shape() (rows, cols int) { return v.rows, v.cols }
@@ -37,10 +40,11 @@ func (b *backend) Scope(body func()) {
 }
 
 func (b *backend) Keep(x tensor.Tensor) tensor.Tensor {
-	v := x.(*value)
+	v := b.value(x)
 	kept := v.like(mlx.Array{})
 	b.g.Set(&kept.array, func() mlx.Array { return b.compact(v) })
 	b.queue.addResult(&kept.array, v.rows)
+	kept.readyAt = b.queue.drains + 1
 	return kept
 }
 
@@ -50,7 +54,7 @@ func (b *backend) Settle(xs ...tensor.Tensor) error {
 	arrays := make([]mlx.Array, len(xs))
 	rows := 0
 	for i, x := range xs {
-		v := x.(*value)
+		v := b.value(x)
 		arrays[i], rows = v.array, max(rows, v.rows)
 	}
 	b.queue.flush(rows, arrays...)
@@ -59,11 +63,15 @@ func (b *backend) Settle(xs ...tensor.Tensor) error {
 }
 
 func (b *backend) Read(x tensor.Tensor, values []float32) error {
-	v := x.(*value)
+	v := b.value(x)
 	count := v.rows * v.cols
 	values = values[:count]
 	memory := unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), 4*count)
 	b.g.Scope(func() {
+		if v.readyAt > 0 && v.readyAt <= b.queue.drains {
+			copy(memory, b.g.Finished(v.array, count*b.dtype.Size()))
+			return
+		}
 		a := b.compact(v)
 		b.queue.flush(v.rows, a)
 		copy(memory, b.g.Bytes(a, count*b.dtype.Size()))
@@ -80,8 +88,11 @@ func (b *backend) Embed(table tensor.Weight, tokens []int32) tensor.Tensor {
 			panic(fmt.Sprintf("metal: token %d is outside a table of %d rows", token, m.Rows))
 		}
 	}
-	indices := mlx.Copy(b.g, tokens, mlx.Uint32, len(tokens))
-	return &value{array: b.g.Rows(w.blocks[0].Matrix, indices, b.element()), rows: len(tokens), cols: m.Cols}
+	return b.embed(w, mlx.Copy(b.g, tokens, mlx.Uint32, len(tokens)), len(tokens))
+}
+
+func (b *backend) embed(table *weight, tokens mlx.Array, rows int) *value {
+	return &value{array: b.g.Rows(table.blocks[0].Matrix, tokens, b.element()), rows: rows, cols: table.members[0].Cols}
 }
 
 func (b *backend) Upload(values []float32, rows int) tensor.Tensor {
@@ -90,7 +101,7 @@ func (b *backend) Upload(values []float32, rows int) tensor.Tensor {
 }
 
 func (b *backend) Project(x tensor.Tensor, w tensor.Weight) []tensor.Tensor {
-	v, matrices := x.(*value), w.(*weight)
+	v, matrices := b.value(x), w.(*weight)
 	arrays := matrices.products([]int{v.rows}, func(m mlx.Matrix) mlx.Array { return b.product(v.array, m, v.cols) })
 	outputs := make([]tensor.Tensor, len(arrays))
 	for i, m := range matrices.members {
@@ -100,7 +111,7 @@ func (b *backend) Project(x tensor.Tensor, w tensor.Weight) []tensor.Tensor {
 }
 
 func (b *backend) ProjectHeads(x tensor.Tensor, w tensor.Weight, heads int) tensor.Tensor {
-	g, v, k := b.g, x.(*value), w.(*weight).blocks[0]
+	g, v, k := b.g, b.value(x), w.(*weight).blocks[0]
 	stack := k.Matrix
 	for i, p := range k.layout { // with the axes of x, since CUDA refuses some strides that broadcasting leaves
 		stack.Parts[i] = g.Reshape(k.Parts[i], 1, heads, k.rows/heads, p.cols)
@@ -118,7 +129,7 @@ func (b *backend) product(x mlx.Array, m mlx.Matrix, cols int) mlx.Array {
 
 // byHead returns x as [1, heads, rows, dim].
 func (b *backend) byHead(x tensor.Tensor, heads int) mlx.Array {
-	v := x.(*value)
+	v := b.value(x)
 	if v.rows == 1 {
 		return b.g.Reshape(v.array, 1, heads, 1, v.cols/heads)
 	}

@@ -27,6 +27,7 @@ type pool struct {
 	gating       tensor.Gating
 	count, slots int
 	reads        map[int]*transfer // by slot, between Parts and Install
+	placed       mirror            // a slot for each expert
 
 	gateUp, down         *weight
 	gateUpBias, downBias *weight   // [slots, 2, width] and [slots, 1, hidden]; nil if the experts have none
@@ -66,6 +67,7 @@ func (p *pool) Resize(slots int) (kept int, err error) {
 }
 
 func (p *pool) Free() {
+	p.placed.free(p.b.g)
 	for _, w := range p.weights {
 		w.Free()
 	}
@@ -92,6 +94,11 @@ func (p *pool) Install(slot int) {
 	delete(p.reads, slot)
 }
 
+func (p *pool) Abandon(slot int) {
+	p.reads[slot].abandon()
+	delete(p.reads, slot)
+}
+
 // sorts reports whether a chunk of this many pairs is sorted by slot: if Metal would tile it with every expert resident.
 func (p *pool) sorts(pairs int) bool {
 	return !p.b.unsorted && pairs >= max(metalTiledPairs, metalTiledPairsPerSlot*p.count)
@@ -102,6 +109,8 @@ func (p *pool) sorts(pairs int) bool {
 func (p *pool) leastBatch(pairs int) int {
 	allAffine := p.expert.Gate.Mode == "" && p.expert.Up.Mode == "" && p.expert.Down.Mode == ""
 	switch {
+	case p.tiles(pairs):
+		return 1
 	case p.sorts(pairs) && p.b.device == mlx.CUDA && !allAffine:
 		return max(min(pairs, cudaTallestTile), metalTiledPairsPerSlot*p.slots)
 	case p.sorts(pairs):
@@ -119,6 +128,7 @@ type gather struct {
 	count       mlx.Array // 0 to pairs-1, or none to have MLX compute it
 	pairs       int
 	sorted      bool // the slots ascend, and the tiled kernel is wanted
+	tiled       bool // each pair is a tile: tileHeight rows of the input
 }
 
 // compute returns each pair's expert output, [pairs, 1, hidden], for x [rows, 1, hidden].
@@ -130,7 +140,11 @@ func (p *pool) compute(x mlx.Array, batch gather) mlx.Array {
 	if batch.sorted { // MLX tiles only if it is given no rows, so that pair i takes row i
 		x, batch.rows, batch.count = g.Take(x, batch.rows), mlx.Array{}, mlx.Array{}
 	}
-	inner := p.gateUp.products([]int{batch.pairs, 1}, func(stack mlx.Matrix) mlx.Array {
+	height := 1
+	if batch.tiled {
+		height = tileHeight
+	}
+	inner := p.gateUp.products([]int{batch.pairs, height}, func(stack mlx.Matrix) mlx.Array {
 		return g.GatherProduct(x, stack, batch.rows, batch.slots, batch.sorted)
 	})
 	biased := p.gateUpBias != nil
@@ -148,28 +162,32 @@ func (p *pool) compute(x mlx.Array, batch gather) mlx.Array {
 	return outputs
 }
 
-// combine weights the outputs of a chunk's pairs, which are in router order, and sums each row's.
-func (p *pool) combine(outputs mlx.Array, r *routing) tensor.Tensor {
-	g, hidden := p.b.g, p.expert.Down.Rows
-	weighted := g.Multiply(g.Reshape(outputs, r.rows, r.topK, hidden), r.weights)
-	return &value{array: g.Sum(weighted, 1), rows: r.rows, cols: hidden}
-}
-
 func (p *pool) Run(x tensor.Tensor, chosen tensor.Routing) tensor.Tensor {
 	if p.slots != p.count {
 		panic(fmt.Sprintf("metal: Run on %d slots for %d experts", p.slots, p.count))
 	}
-	g, v, r := p.b.g, x.(*value), chosen.(*routing)
+	g, v, r := p.b.g, p.b.value(x), chosen.(*routing)
 	input := g.Reshape(v.array, v.rows, 1, v.cols)
 	table := &p.b.pairs
 	table.fit(g, r)
 	batch := gather{rows: table.row, slots: r.experts, count: table.count, pairs: r.pairs(), sorted: p.sorts(r.pairs())}
+	if p.tiles(r.pairs()) {
+		outputs, places := p.computeTiled(input, batch, tileCount(r.pairs(), p.count))
+		return p.combine(outputs, places, r)
+	}
 	if !batch.sorted {
-		return p.combine(p.compute(input, batch), r)
+		return p.combine(p.compute(input, batch), mlx.Array{}, r)
 	}
 	order := g.Argsort(r.experts)
 	batch.rows, batch.slots = g.Take(batch.rows, order), g.Take(r.experts, order)
-	return p.combine(g.Take(p.compute(input, batch), g.Argsort(order)), r)
+	return p.combine(p.compute(input, batch), g.Argsort(order), r)
+}
+
+// lookUp is compute for a single row, whose experts' slots the device finds in p.placed. It has too few pairs to be sorted.
+func (p *pool) lookUp(x mlx.Array, r *routing) mlx.Array {
+	g, table := p.b.g, &p.b.pairs
+	table.fit(g, r)
+	return p.compute(x, gather{rows: table.row, slots: g.Take(p.placed.array, r.experts), count: table.count, pairs: r.pairs()})
 }
 
 // pairTable holds the index arrays that every layer needs, which MLX would otherwise compute for each product.

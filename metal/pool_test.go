@@ -235,7 +235,7 @@ func TestEveryBatchOfAChunkGetsTheSameKernel(t *testing.T) {
 		expert string
 		tiled  func(batch gather, slots int) int
 	}{{mlx.Metal, "4-bit", metal}, {mlx.CUDA, "4-bit", cuda}, {mlx.CUDA, "biased mxfp4", cudaNotAffine}} {
-		h, device, tiled := open(t, Options{}), c.device, c.tiled
+		h, device, tiled := open(t, Options{NoCompile: true}), c.device, c.tiled
 		h.device = device
 		seen := map[int]bool{}
 		for _, shape := range []struct{ experts, topK int }{{3, 1}, {12, 2}, {12, 8}} {

@@ -35,6 +35,7 @@ type queue struct {
 	newest  *mlx.Array  // the last kept tensor in pending
 
 	loading int // bytes of saved states on their way in
+	drains  int // so far
 }
 
 // add notes a held array, of a chunk of this many rows, that is to be computed soon.
@@ -66,6 +67,9 @@ func (q *queue) addResult(held *mlx.Array, rows int) {
 	q.newest = held
 }
 
+// hurry has the open scope submitted as soon as it ends.
+func (q *queue) hurry() { q.scopes = scopesPerBatch }
+
 // scopeEnded submits what is due. Earlier, the scope's references would have kept every intermediate alive.
 func (q *queue) scopeEnded() {
 	if !q.added {
@@ -93,7 +97,7 @@ func (q *queue) submitShare(share float64) {
 
 func (q *queue) submitBatch() {
 	if len(q.batches) == batchesInFlight {
-		q.g.Wait(q.batches[0])
+		q.g.Pace(q.batches[0])
 		q.g.Drop(&q.batches[0])
 		q.batches = slices.Delete(q.batches, 0, 1)
 	}
@@ -136,4 +140,5 @@ func (q *queue) flush(rows int, arrays ...mlx.Array) {
 func (q *queue) drain() {
 	q.flush(0)
 	q.wait()
+	q.drains++
 }

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -58,4 +59,20 @@ func TestEveryRouterChoosesAndWeighs(t *testing.T) {
 			})
 		}
 	})
+}
+
+// The slots of a routing's experts are looked up on the device, where nothing checks an index.
+func TestLogitsThatAreNotNumbersChooseRealExperts(t *testing.T) {
+	const experts, topK = 70, 8
+	h := open(t, Options{})
+	for _, odd := range []float64{math.NaN(), math.Inf(-1), math.Inf(1)} {
+		h.Scope(func() {
+			h.Note(h.Route(h.upload(table{slices.Repeat([]float64{odd}, experts)}), tensor.Router{TopK: topK}))
+		})
+		chosen, err := h.Noted()
+		h.must(err)
+		if slices.Sort(chosen); len(slices.Compact(chosen)) != topK || chosen[0] < 0 || chosen[topK-1] >= experts {
+			t.Errorf("logits of %v chose %v", odd, chosen)
+		}
+	}
 }

@@ -22,24 +22,28 @@ func (b *backend) byRun(v *value, runs int) mlx.Array {
 }
 
 func (b *backend) AddBias(x tensor.Tensor, bias tensor.Weight) tensor.Tensor {
-	v := x.(*value)
+	v := b.value(x)
 	vector, _ := bias.(*weight).vector()
 	return elementwise(b.g.Add(v.array, vector), v)
 }
 
 func (b *backend) ScaleBy(x tensor.Tensor, factors tensor.Weight) tensor.Tensor {
-	v := x.(*value)
+	v := b.value(x)
 	vector, _ := factors.(*weight).vector()
 	return elementwise(b.g.Multiply(v.array, vector), v)
 }
 
 func (b *backend) RMSNorm(x tensor.Tensor, gain tensor.Weight, epsilon float32) tensor.Tensor {
 	vector, width := gain.(*weight).vector()
-	return b.norm(x.(*value), width, vector, epsilon)
+	v := b.value(x)
+	if v.rows > 1 {
+		return b.norm(v, width, vector, epsilon)
+	}
+	return b.deferNorm(v, width, vector, epsilon)
 }
 
 func (b *backend) Normalize(x tensor.Tensor, run int, epsilon float32) tensor.Tensor {
-	return b.norm(x.(*value), run, mlx.Array{}, epsilon)
+	return b.norm(b.value(x), run, mlx.Array{}, epsilon)
 }
 
 func (b *backend) norm(v *value, run int, gain mlx.Array, epsilon float32) *value {
@@ -50,21 +54,21 @@ func (b *backend) norm(v *value, run int, gain mlx.Array, epsilon float32) *valu
 }
 
 func (b *backend) Scale(x tensor.Tensor, factor float32) tensor.Tensor {
-	v := x.(*value)
 	if factor == 1 {
-		return v
+		return x
 	}
+	v := b.value(x)
 	scalar := b.constant(factor, func() mlx.Array { return b.g.Cast(b.float(factor), b.element()) })
 	return elementwise(b.g.Multiply(v.array, scalar), v)
 }
 
 func (b *backend) AddScaled(x, y tensor.Tensor, factor float32) tensor.Tensor {
-	v, scaled := x.(*value), b.Scale(y, factor).(*value)
+	v, scaled := b.value(x), b.value(b.Scale(y, factor))
 	return elementwise(b.g.Add(v.array, scaled.array), v, scaled)
 }
 
 func (b *backend) Multiply(x, y tensor.Tensor) tensor.Tensor {
-	g, v, factors := b.g, x.(*value), y.(*value)
+	g, v, factors := b.g, b.value(x), b.value(y)
 	if factors.cols == 1 || factors.cols == v.cols {
 		return elementwise(g.Multiply(v.array, factors.array), v, factors)
 	}
@@ -73,12 +77,12 @@ func (b *backend) Multiply(x, y tensor.Tensor) tensor.Tensor {
 }
 
 func (b *backend) Apply(x tensor.Tensor, f tensor.Function) tensor.Tensor {
-	v := x.(*value)
+	v := b.value(x)
 	return elementwise(b.evaluate(formula{Gating: tensor.Gating{Function: f}, inputs: 1}, v.array), v)
 }
 
 func (b *backend) Gate(gate, up tensor.Tensor, gating tensor.Gating) tensor.Tensor {
-	g, u := gate.(*value), up.(*value)
+	g, u := b.value(gate), b.value(up)
 	return elementwise(b.evaluate(formula{Gating: gating, inputs: 2}, g.array, u.array), g, u)
 }
 
@@ -95,12 +99,12 @@ func (b *backend) someRows(x tensor.Tensor, first, end int) tensor.Tensor {
 	if x == nil {
 		return nil
 	}
-	v := x.(*value)
+	v := b.value(x)
 	return &value{array: b.g.Slice(v.array, []int{first, 0}, []int{end, v.cols}), rows: end - first, cols: v.cols, view: true}
 }
 
 func (b *backend) Columns(x tensor.Tensor, runs, first, count int) tensor.Tensor {
-	g, v := b.g, x.(*value)
+	g, v := b.g, b.value(x)
 	taken := &value{rows: v.rows, cols: runs * count, view: true}
 	if runs == 1 {
 		taken.array = g.Slice(v.array, []int{0, first}, []int{v.rows, first + count})
@@ -116,7 +120,7 @@ func (b *backend) Join(runs int, xs ...tensor.Tensor) tensor.Tensor {
 	}
 	joined, arrays := &value{}, make([]mlx.Array, len(xs))
 	for i, x := range xs {
-		v := x.(*value)
+		v := b.value(x)
 		arrays[i], joined.rows, joined.cols = b.byRun(v, runs), v.rows, joined.cols+v.cols
 	}
 	joined.array = b.g.Reshape(b.g.Concatenate(2, arrays...), joined.rows, joined.cols)
@@ -124,13 +128,13 @@ func (b *backend) Join(runs int, xs ...tensor.Tensor) tensor.Tensor {
 }
 
 func (b *backend) AddRuns(x tensor.Tensor, runs int) tensor.Tensor {
-	v := x.(*value)
+	v := b.value(x)
 	return &value{array: b.g.Sum(b.byRun(v, runs), 1), rows: v.rows, cols: v.cols / runs, view: v.view}
 }
 
 // SumEachRun adds in float32, since a run is long and MLX may add in the type that it is given.
 func (b *backend) SumEachRun(x tensor.Tensor, runs int) tensor.Tensor {
-	g, v := b.g, x.(*value)
+	g, v := b.g, b.value(x)
 	sums := g.Sum(g.Cast(b.byRun(v, runs), mlx.Float32), 2)
 	return &value{array: g.Cast(sums, b.element()), rows: v.rows, cols: runs, view: v.view}
 }

@@ -4,20 +4,32 @@ import shutil
 import sys
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from mlx_lm.convert import convert
 
 REPOSITORIES = {
     "granite": "ibm-granite/granite-3.1-1b-a400m-instruct",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
 }
+# By name, because a mirror may not list a commit's files.
+FILES = (
+    "config.json",
+    "generation_config.json",
+    "merges.txt",
+    "model.safetensors",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+)
 
 
 def main(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
     for name, repository in REPOSITORIES.items():
-        (folder / name).symlink_to(snapshot_download(repository, allow_patterns=["*.json", "*.txt", "*.safetensors"]))
+        (folder / name).mkdir(parents=True)
+        for file in FILES:
+            (folder / name / file).symlink_to(hf_hub_download(repository, file))
     convert(str(folder / "granite"), str(folder / "granite-mlx"), quantize=True)  # mlx_lm convert -q
 
 

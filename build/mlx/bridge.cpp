@@ -44,6 +44,7 @@ template <> struct Held<mlx_vector_array> { using Type = Arrays; };
 template <> struct Held<mlx_closure> { using Type = Function; };
 template <> struct Held<mlx_device> { using Type = mx::Device; };
 template <> struct Held<mlx_device_info> { using Type = DeviceInfo; };
+template <> struct Held<mlx_distributed_group> { using Type = mx::distributed::Group; };
 template <> struct Held<mlx_stream> { using Type = mx::Stream; };
 template <> struct Held<mlx_string> { using Type = std::string; };
 template <> struct Held<mlx_vector_string> { using Type = Strings; };
@@ -240,6 +241,10 @@ mlx_array mlx_array_new_data(const void* data, const int* shape, int axes, mlx_d
         std::memcpy(copy.data<char>(), data, bytes);
         return copy;
     });
+}
+
+int mlx_load(mlx_array* result, const char* file, mlx_stream s) {
+    return store(result, [&] { return mx::load(std::string(file), at(s)); });
 }
 
 int mlx_array_set(mlx_array* result, mlx_array a) {
@@ -446,6 +451,10 @@ int mlx_argsort_axis(mlx_array* result, mlx_array a, int axis, mlx_stream s) {
     return store(result, [&] { return mx::argsort(at(a), axis, at(s)); });
 }
 
+int mlx_argmax_axis(mlx_array* result, mlx_array a, int axis, bool keepdims, mlx_stream s) {
+    return store(result, [&] { return mx::argmax(at(a), axis, keepdims, at(s)); });
+}
+
 int mlx_softmax_axis(mlx_array* result, mlx_array a, int axis, bool precise, mlx_stream s) {
     return store(result, [&] { return mx::softmax(at(a), axis, precise, at(s)); });
 }
@@ -525,6 +534,28 @@ int mlx_fast_scaled_dot_product_attention(mlx_array* result, mlx_array q, mlx_ar
         return mx::fast::scaled_dot_product_attention(at(q), at(k), at(v), scale, mask_mode, maybe(mask), maybe(sinks),
                                                       force_fused, at(s));
     });
+}
+
+// Other machines.
+
+bool mlx_distributed_is_available(const char* backend) {
+    bool available = false;
+    attempt([&] { available = mx::distributed::is_available(backend); });
+    return available;
+}
+
+int mlx_distributed_init(mlx_distributed_group* result, bool strict, const char* backend) {
+    return store(result, [&] { return mx::distributed::init(strict, backend); });
+}
+
+int mlx_distributed_send(mlx_array* result, mlx_array a, int to, mlx_distributed_group group, mlx_stream s) {
+    return store(result, [&] { return mx::distributed::send(at(a), to, at(group), at(s)); });
+}
+
+int mlx_distributed_recv(mlx_array* result, const int* shape, size_t axes, mlx_dtype dtype, int from,
+                         mlx_distributed_group group, mlx_stream s) {
+    return store(result,
+                 [&] { return mx::distributed::recv(shape_of(shape, axes), dtype_of(dtype), from, at(group), at(s)); });
 }
 
 // Custom kernels.

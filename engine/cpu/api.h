@@ -13,7 +13,6 @@ enum { SLUICE_SILU, SLUICE_SIGMOID, SLUICE_GELU, SLUICE_TANH, SLUICE_SIGNED_ROOT
 enum {
     SLUICE_KV_PAGE = 256, // positions in one allocation of keys and values
     SLUICE_KV_BLOCK = 64, // positions whose keys are stored side by side
-    SLUICE_QUERIES = 4,   // query heads that share one load of a key
 };
 
 // Weights [rows, cols] in the pack's layout. With bits zero they are plain, and there are no scales or biases.
@@ -41,7 +40,7 @@ typedef struct {
 typedef struct {
     int pairs, start; // start is the tables' first position
     bool adjacent;
-    const float *cos, *sin; // [positions][pairs]
+    float *cos, *sin; // [positions][pairs]
 } sluice_rotary;
 
 typedef struct {
@@ -64,6 +63,7 @@ typedef struct {
     const float *q, *k, *v; // [tokens][heads * dim], and twice [tokens][kv_heads * dim]
     const float *sinks;     // [heads], or NULL
     float *out;             // [tokens][heads * value dim]
+    float *parts;           // working memory for a lone token: sluice_parts_floats
 } sluice_attention;
 
 typedef struct {
@@ -79,6 +79,15 @@ typedef struct {
     float *prepared; // working memory: sluice_delta_floats
     float *out;
 } sluice_delta;
+
+typedef struct {
+    int rows, experts, top_k;
+    bool sigmoid, renormalize;
+    const float *logits;        // [rows][experts]
+    const float *bias, *scales; // [experts], or NULL
+    int32_t *chosen;            // [rows][top_k], best first
+    float *weights;             // likewise
+} sluice_routing;
 
 typedef struct sluice_kernels sluice_kernels;
 typedef struct sluice_threads sluice_threads;
@@ -107,7 +116,9 @@ size_t sluice_delta_bytes(sluice_delta d);
 size_t sluice_delta_floats(sluice_delta d);
 size_t sluice_multiply_scratch(int cols);
 size_t sluice_attend_scratch(sluice_attention a, int context);
+size_t sluice_parts_floats(sluice_attention a, int context, int threads);
 size_t sluice_convolve_scratch(int taps);
+size_t sluice_route_scratch(int experts);
 
 // Some of w's rows, as a matrix.
 sluice_matrix sluice_rows(sluice_matrix w, int first, int count);
@@ -137,5 +148,13 @@ void sluice_add_scaled(sluice_machine m, const float *x, const float *y, float f
 void sluice_weighted_sum(sluice_machine m, const float *terms, const float *weights, int k, float *out, int rows,
                          int cols);
 void sluice_read_row(sluice_matrix w, int row, float *out);
+void sluice_read_rows(sluice_machine m, sluice_matrix w, const int32_t *rows, int count, float *out);
+// Strides are floats from one row to the next.
+void sluice_copy_rows(sluice_machine m, const float *x, size_t x_stride, float *out, size_t out_stride, size_t rows,
+                      int cols);
+void sluice_route(sluice_machine m, sluice_routing r);
+// Fills [positions][pairs] of both tables. Angles of the first `rounded` positions are rounded to float32.
+void sluice_fill_rotary(sluice_machine m, sluice_rotary r, const float *frequencies, float amplitude, int positions,
+                        int rounded);
 
 #endif

@@ -41,6 +41,10 @@ func pickedRoom(x tensor.Indexer, context int) int {
 	return 0
 }
 
+func (b *backend) partsFloats(job C.sluice_attention, context int) int {
+	return int(C.sluice_parts_floats(job, C.int(context), C.int(b.threadCount)))
+}
+
 func (b *backend) Attend(q, k, v tensor.Tensor, kv tensor.State, extras tensor.AttendExtras) tensor.Tensor {
 	rows, _ := q.Shape()
 	var out *activation
@@ -78,13 +82,14 @@ func (b *backend) attend(job C.sluice_attention, state *kvState, tokens int) {
 		job.indexer.picked = unsafe.SliceData(allocate[C.int](&b.stack, tokens*pickedRoom(x, end)))
 		start -= start % x.Block
 	}
-	job.rotary = b.describeRotary(&b.angles, shape, start, end-start)
+	job.rotary = b.describeRotary(shape, start, end-start)
 	switch bound := shape.Bound.Sink + shape.Bound.Window; {
 	case end <= bound:
 		job.sink, job.window = 0, 0
 	case job.sink > 0:
-		job.sink_rotary = b.describeRotary(&b.sinkAngles, shape, bound-1, 1)
+		job.sink_rotary = b.describeRotary(shape, bound-1, 1)
 	}
+	job.parts = floats(allocate[float32](&b.stack, b.partsFloats(job, end)))
 	C.sluice_attend(b.machine(C.sluice_attend_scratch(job, C.int(end))), job)
 	state.length = end
 }

@@ -176,6 +176,8 @@ func TestAttentionIsRightAndTheSameInAnyBatch(t *testing.T) {
 		shape  tensor.Attention
 	}{
 		{"grouped", long, tensor.Attention{Heads: 4, KVHeads: 2, HeadDim: 16, Rotary: proportional}},
+		{"eight to a head", long, tensor.Attention{Heads: 8, KVHeads: 1, HeadDim: 64, Rotary: rotary(64)}},
+		{"seven in a window", long, tensor.Attention{Heads: 7, KVHeads: 1, HeadDim: 128, Rotary: rotary(32), Window: 70}},
 		{"partial", 70, tensor.Attention{Heads: 3, KVHeads: 1, HeadDim: 80, Rotary: rotary(20)}},
 		{"odd", 70, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 6, Rotary: rotary(6)}},
 		{"wide", 9, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: 1088, Rotary: adjacent}},
@@ -198,6 +200,24 @@ func TestAttentionIsRightAndTheSameInAnyBatch(t *testing.T) {
 			t.Run(fmt.Sprint(c.name, ",", format), func(t *testing.T) {
 				checkClose(t, checkState(t, format, p.stepper), p.textbook(), tolerance)
 			})
+		}
+	}
+}
+
+// One page's scores lie far above or below another's, and a sink's may outweigh them all.
+func TestPagesOfVeryUnequalScoresAreMerged(t *testing.T) {
+	const tokens, dim = 2*pageTokens + 9, 16
+	random := rand.New(rand.NewPCG(20, 20))
+	for _, heights := range [][]float32{{-150, 150, 0}, {150, -150, 149}, {-150, -150, -150}} {
+		p := randomPrompt(random, tensor.Attention{Heads: 1, KVHeads: 1, HeadDim: dim, Scale: 1, Rotary: rotary(4)}, tokens, heights[2] < 0)
+		for token := range tokens {
+			p.q[(token+1)*dim-1], p.k[(token+1)*dim-1] = 1, heights[token/pageTokens]
+		}
+		want := p.textbook()
+		for i, got := range checkState(t, tensor.Format{DType: tensor.F32}, p.stepper) {
+			if !(math.Abs(float64(got)-want[i]) < 1e-3) {
+				t.Fatalf("with heights %v value %d is %v, want %v", heights, i, got, want[i])
+			}
 		}
 	}
 }

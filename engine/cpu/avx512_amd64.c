@@ -1,48 +1,33 @@
-// The AVX-512 VNNI primitives of simd.h.
+// The primitives of simd.h for AVX-512 without VNNI.
 #include <immintrin.h>
 
 #include "kernels.h"
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512vl,avx512vnni,fma"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx512bw,avx512vl,avx512dq,fma"))), apply_to = function)
 #else
-#pragma GCC target("avx512f,avx512bw,avx512vl,avx512vnni,fma")
+#pragma GCC target("avx512bw,avx512vl,avx512dq,fma")
 #endif
 
-enum { LANES = 16, VECTORS = 2, TOKENS = 4, BYTE_DOT = true, BYTE_OFFSET = 0 };
-#include "lanes.h"
+enum { LANES = 16, VECTORS = 2, TOKENS = 4, WORD_SUMS = false, BYTE_OFFSET = 0 };
+#include "avx512.h"
 
-INLINE vf splat(float x) { return _mm512_set1_ps(x); }
-INLINE vu splat_word(const uint8_t *from) { return (vu)_mm512_set1_epi32((int)load_word(from)); }
-INLINE vf fused(vf a, vf b, vf c) { return _mm512_fmadd_ps(a, b, c); }
-INLINE vf load_halves(const uint8_t *from) { return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)from)); }
-INLINE vf low_halves(vu words) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16((__m512i)words)); }
-
-INLINE void load_columns(const uint8_t *rows, size_t stride, vu words[4]) {
-    __m512i r[4];
-    UNROLL for (int i = 0; i < 4; i++, rows += stride) {
-        r[i] = _mm512_castsi128_si512(_mm_loadu_si128((const __m128i *)rows));
-        r[i] = _mm512_inserti32x4(r[i], _mm_loadu_si128((const __m128i *)(rows + 4 * stride)), 1);
-        r[i] = _mm512_inserti32x4(r[i], _mm_loadu_si128((const __m128i *)(rows + 8 * stride)), 2);
-        r[i] = _mm512_inserti32x4(r[i], _mm_loadu_si128((const __m128i *)(rows + 12 * stride)), 3);
-    }
-    __m512i low01 = _mm512_unpacklo_epi32(r[0], r[1]), high01 = _mm512_unpackhi_epi32(r[0], r[1]);
-    __m512i low23 = _mm512_unpacklo_epi32(r[2], r[3]), high23 = _mm512_unpackhi_epi32(r[2], r[3]);
-    words[0] = (vu)_mm512_unpacklo_epi64(low01, low23);
-    words[1] = (vu)_mm512_unpackhi_epi64(low01, low23);
-    words[2] = (vu)_mm512_unpacklo_epi64(high01, high23);
-    words[3] = (vu)_mm512_unpackhi_epi64(high01, high23);
-}
-
-INLINE vu look_up(const uint8_t table[16], vu bytes) {
-    return (vu)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table)), (__m512i)bytes);
-}
-
+// The partial sum is in 16-bit lanes; simd_quantized.h says how many steps they hold.
 INLINE vi dot_step(vi partial, vu weights, vu x) {
-    return (vi)_mm512_dpbusd_epi32((__m512i)partial, (__m512i)weights, (__m512i)x);
+    __m512i sum = _mm512_add_epi16((__m512i)partial, _mm512_maddubs_epi16((__m512i)weights, (__m512i)x));
+    __asm__("" : "+v"(sum)); // or the compiler regroups the additions, and runs out of registers
+    return (vi)sum;
 }
 
-INLINE vi dot_total(vi partial) { return partial; }
+INLINE vi dot_pairs(vi a, vi b) {
+    return (vi)_mm512_add_epi16((__m512i)unzip_words(a, b, false), (__m512i)unzip_words(a, b, true));
+}
+
+INLINE vi dot_total(vi total, vi partial) {
+    total += (vi)_mm512_madd_epi16((__m512i)partial, _mm512_set1_epi16(1));
+    __asm__("" : "+v"(total)); // as in dot_step
+    return total;
+}
 
 #include "simd.h"
 
@@ -50,4 +35,4 @@ INLINE vi dot_total(vi partial) { return partial; }
 #pragma clang attribute pop
 #endif
 
-const sluice_kernels sluice_avx512 = {.name = "avx512-vnni", SIMD_KERNELS};
+const sluice_kernels sluice_avx512 = {.name = "avx512", SIMD_KERNELS};

@@ -44,7 +44,7 @@ func (b *backend) ScratchBytes(work tensor.Work) int64 {
 	if work.TopK > 0 {
 		workspace = work.Tokens * (work.TopK*(work.Hidden+3) + 2*work.Hidden) * floatBytes
 	}
-	return int64(keptBytes(work, b.chunkTokens) + stack + workspace + angleBytes(work.Attention, chunk) + 4*arenaStep)
+	return int64(keptBytes(work, b.chunkTokens) + stack + workspace + 4*arenaStep)
 }
 
 // keptBytes allows for a tensor of Hidden that exists twice while it is replaced, in each size of chunk: the whole, the
@@ -63,7 +63,7 @@ func (b *backend) productBytes(work tensor.Work, chunk int) int {
 	width := work.Expert.Gate.Rows
 	widest := max(work.Widest, work.Hidden, width)
 	batch := min(work.Tokens*work.TopK, b.batchChoices) * (4*width*floatBytes + 6*cacheLine)
-	dense := chunk * (3*widest*floatBytes + (3+work.Attention.Heads)*cacheLine)
+	dense := chunk * (3*widest*floatBytes + (3+work.Attention.Heads)*(cacheLine+C.sizeof_sluice_product))
 	return max(batch, dense) + b.threadCount*int(C.sluice_multiply_scratch(C.int(widest)))
 }
 
@@ -76,7 +76,9 @@ func (b *backend) attendBytes(work tensor.Work, chunk int) int {
 	job.tokens = C.int(chunk)
 	threads := b.threadCount * int(C.sluice_attend_scratch(job, C.int(work.Context)))
 	picked := chunk * pickedRoom(shape.Indexer, work.Context)
-	return threads + 4*picked + 8*heldPages(shape, work.Context) + angleBytes(shape, chunk)
+	job.tokens = 1
+	parts := b.partsFloats(job, work.Context) * floatBytes
+	return threads + parts + 4*picked + 8*heldPages(shape, work.Context) + angleBytes(shape, chunk)
 }
 
 func (b *backend) recurBytes(work tensor.Work, chunk int) int {
@@ -84,10 +86,11 @@ func (b *backend) recurBytes(work tensor.Work, chunk int) int {
 		b.threadCount*int(C.sluice_convolve_scratch(C.int(work.Convolution.Taps))))
 }
 
-// angleBytes is the size of a chunk's cosines and sines, with those of its block's start or its bound's end.
+// angleBytes is the size of a chunk's cosines and sines, with those of its block's start or its bound's end, and of
+// the frequencies for each.
 func angleBytes(shape tensor.Attention, chunk int) int {
 	if shape.Rotary == nil {
 		return 0
 	}
-	return (chunk + shape.Indexer.Block + 1) * 2 * len(shape.Rotary.Frequencies) * floatBytes
+	return (chunk + shape.Indexer.Block + 2) * 2 * len(shape.Rotary.Frequencies) * floatBytes
 }

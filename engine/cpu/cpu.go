@@ -4,8 +4,8 @@
 // products are exact integers; only mxfp8 multiplies floats. Keys and values are float16 when the model is quantized,
 // else float32. Recurrent states are float32.
 //
-// The kernel sets (AVX-512 VNNI, AVX2, NEON, plain) give the same bits as each other, at any batch size and thread
-// count; kernels.h says how. The fastest that the processor can run is chosen when the backend opens.
+// The kernel sets (AVX-512 with and without VNNI, AVX2, NEON, plain) give the same bits as each other, at any batch size
+// and thread count; kernels.h says how. The fastest that the processor can run is chosen when the backend opens.
 //
 // Nothing that C points at lives on Go's heap. Large memory is mapped directly, so that freeing it returns it to the
 // system at once, and a scope's tensors are a stack that the scope's end pops.
@@ -33,14 +33,12 @@ type backend struct {
 	threads *C.sluice_threads
 	halfKV  bool
 
-	stack      arena             // scoped tensors, and the kernels' scratch above them
-	workspace  arena             // the current mixture
-	spare      map[int][]*region // freed kept tensors by size, so that decoding maps no memory
-	keptBytes  int               // mapped for kept tensors, those included
-	peakBytes  int               // of all of these, up to when they were last released
-	angles     angleTable
-	sinkAngles angleTable         // of a bound's last position
-	products   []C.sluice_product // reused by each multiplication
+	stack     arena             // scoped tensors, and the kernels' scratch above them
+	workspace arena             // the current mixture
+	spare     map[int][]*region // freed kept tensors by size, so that decoding maps no memory
+	keptBytes int               // mapped for kept tensors, those included
+	peakBytes int               // of all of these, up to when they were last released
+	noted     []int32
 }
 
 // Opener returns a way to open the backend with this many threads, the caller's included.
@@ -87,6 +85,8 @@ func startThreads(count int) (*C.sluice_threads, error) {
 func (b *backend) Name() string      { return "cpu" }
 func (b *backend) ChunkTokens() int  { return b.chunkTokens }
 func (b *backend) ResumeTokens() int { return 1 }
+
+func (b *backend) Counts() tensor.Counts { return tensor.Counts{} }
 
 // Numerics leaves out all that can be tuned, which changes no bit.
 func (b *backend) Numerics() string {

@@ -8,6 +8,14 @@ INLINE size_t row_bytes(const sluice_matrix *w) {
     return w->bits ? (size_t)w->cols * w->bits / 8 : (size_t)w->cols * dtype_size(w->dtype);
 }
 
+// A group's size is a power of two.
+INLINE int row_groups(const sluice_matrix *w) { return w->cols >> __builtin_ctz(w->group); }
+
+// Of a row's scales, and of its biases if it has any.
+INLINE size_t scale_row_bytes(const sluice_matrix *w) {
+    return w->bits ? row_groups(w) * (w->mode == SLUICE_AFFINE ? dtype_size(w->dtype) : 1) : 0;
+}
+
 INLINE bool is_fp4(const sluice_matrix *w) { return w->mode == SLUICE_MXFP4 || w->mode == SLUICE_NVFP4; }
 
 // E4M3 codes span too much for int8, so they multiply floats, as plain weights do.

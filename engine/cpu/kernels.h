@@ -1,7 +1,7 @@
 // What a kernel set provides, and the arithmetic that all of them share.
 //
-// Every set gives the same bits, whatever the batch or the thread count. A vector's lanes are always separate
-// outputs, never parts of one sum, so each output is the same chain of roundings that plain.c spells out.
+// Every set gives the same bits, whatever the batch or the thread count. Integers may be added in any order, but
+// each output is the same chain of float roundings that plain.c spells out.
 #ifndef SLUICE_KERNELS_H
 #define SLUICE_KERNELS_H
 
@@ -20,9 +20,8 @@
 
 enum {
     ROW_TILE = 32,  // rows in the widest set's tile, which every other set's divides
-    SUM_LANES = 16, // a long sum is this many interleaved chains, added up in order at the end
+    SUM_LANES = 16, // a long sum is this many interleaved chains, which total() adds up at the end
     CACHE_LINE = 64,
-    SWEEP_QUERIES = 32, // the most that share one sweep over the keys
     CHANNEL_TILE = 512, // channels in one task of a convolution
     STRIP = 32,         // columns of a delta rule's matrix that are stored together: 16 KiB at a key size of 128
 };
@@ -34,25 +33,7 @@ typedef struct {
     int32_t correction; // undoes an offset on the weights in a dot product: +FP4_OFFSET on E2M1, else -128
 } group_summary;
 
-// Queries that share a KV head. Query i sees the sink's entries and [begins[i], ends[i]), and the last query's end is
-// the greatest. Unless positions are picked, an entry has its position's place in a block, so that a sum's chains are
-// the same wherever a tile starts.
-//
-// A key is rotated once, to its position in the text. Within a window that is as good as its position in the cache,
-// since only differences count. For the sink's keys, a query is rotated to the cache's last position instead.
-typedef struct {
-    int kv_head, count;
-    int sink, lead; // the first `lead` entries are the blocks that hold the sink
-    int first;      // the position of the entry after those, which starts a block
-    const int *positions;
-    uint8_t *staging; // with positions: room for a block of keys or values
-    int begins[SWEEP_QUERIES], ends[SWEEP_QUERIES];
-    const float *q[SWEEP_QUERIES];      // [dim], rotated
-    const float *sink_q[SWEEP_QUERIES]; // the same, rotated for the sink's keys
-    const float *sinks[SWEEP_QUERIES];  // a score that has no value, or NULL
-    float *scores[SWEEP_QUERIES];       // room for all the entries, rounded up to whole blocks
-    float *out[SWEEP_QUERIES];          // [value dim]
-} query_tile;
+#include "segment.h"
 
 typedef struct {
     float decay, strength;
@@ -71,16 +52,19 @@ typedef struct {
 
 struct sluice_kernels {
     const char *name;
-    // Computes the outputs of rows [first, last), and writes no others.
-    void (*multiply)(const sluice_product *p, int first, int last, uint8_t *scratch);
-    void (*attend)(const sluice_attention *a, const query_tile *tile);
+    // Computes the outputs of rows [first, last), and writes no others. Meanwhile it may fetch `following`.
+    void (*multiply)(const sluice_product *p, int first, int last, const sluice_matrix *following, uint8_t *scratch);
+    void (*attend)(const sluice_attention *a, const segment *s);
     void (*recur)(const delta_strip *strip);
 
     // From rows.h.
     void (*quantize)(const float *x, const sluice_matrix *w, uint8_t *row);
     void (*rotate)(const sluice_rotary *rotary, int position, const float *x, int dim, float *out);
+    void (*fill_rotary)(const sluice_rotary *r, int position, bool rounded, const float *frequencies, float amplitude);
+    void (*route)(const sluice_routing *r, int row, float *scratch);
     void (*store)(const float *x, int count, bool half, uint8_t *out, size_t step);
     void (*score_blocks)(const float *queries, int heads, int dim, const float *keys, float *scores);
+    void (*merge)(attention_part whole, attention_part part, int queries, int cols);
     void (*convolve)(const sluice_convolution *c, int first, int count, float *scratch);
     void (*gate)(sluice_gating gating, const float *gate, const float *up, float *out, size_t count);
     void (*multiply_each)(const float *x, const float *y, float *out, size_t count);
@@ -88,11 +72,13 @@ struct sluice_kernels {
     void (*add_scaled)(const float *x, const float *y, float factor, float *out, size_t count);
 };
 
-extern const sluice_kernels sluice_plain, sluice_avx2, sluice_avx512, sluice_neon;
+extern const sluice_kernels sluice_plain, sluice_avx2, sluice_avx512, sluice_avx512_vnni, sluice_neon;
 
 // Runs task(context, index, thread) for each index below count, and returns when all are done.
 typedef void (*sluice_task)(const void *context, int index, int thread);
 void sluice_parallel(sluice_threads *threads, int count, sluice_task task, const void *context);
+// The task that a thread will probably run after this one, or this one if there is no telling.
+int sluice_likely_next(const sluice_threads *threads, int count, int task, int thread);
 
 // From indexer.c: the scratch that the other two need, storing the new tokens' keys, and filling indexer.picked.
 size_t sluice_index_floats(const sluice_indexer *x, int context);
@@ -100,6 +86,7 @@ void sluice_store_index(sluice_machine m, const sluice_attention *a);
 void sluice_pick(sluice_machine m, const sluice_attention *a);
 
 INLINE int min_int(int a, int b) { return a < b ? a : b; }
+INLINE int max_int(int a, int b) { return a > b ? a : b; }
 INLINE int divide_up(int n, int by) { return (n + by - 1) / by; }
 INLINE size_t round_up(size_t n, size_t step) { return (n + step - 1) / step * step; }
 INLINE float *thread_floats(const sluice_machine *m, int thread) {
@@ -127,20 +114,10 @@ INLINE int code_place(int i, int bits) { return bits == 4 ? (i & ~7) | (i & 1) <
 
 INLINE const group_summary *summaries(const uint8_t *row, int cols) { return (const group_summary *)(row + cols); }
 
-INLINE int tile_entries(const query_tile *tile) { return tile->ends[tile->count - 1]; }
-
-INLINE int position_of(const query_tile *tile, int entry) {
-    if (tile->positions) return tile->positions[entry];
-    return entry < tile->lead ? entry : tile->first + entry - tile->lead;
-}
-
-INLINE const float *const *queries_for(const query_tile *tile, int entry) {
-    return entry < tile->lead ? tile->sink_q : tile->q;
-}
-
-// How many entries of the block that starts at this one any query sees.
-INLINE int block_entries(const query_tile *tile, int entry) {
-    return min_int(SLUICE_KV_BLOCK, (entry < tile->lead ? tile->sink : tile_entries(tile)) - entry);
+INLINE float total(const float *chains) {
+    float fours[4];
+    for (int i = 0; i < 4; i++) fours[i] = (chains[i] + chains[i + 8]) + (chains[i + 4] + chains[i + 12]);
+    return (fours[0] + fours[2]) + (fours[1] + fours[3]);
 }
 
 INLINE int picked_room(const sluice_indexer *x) { return (x->blocks + 1) * x->block; }

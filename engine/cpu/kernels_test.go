@@ -24,6 +24,13 @@ func TestTheFastestKernelsAreChosen(t *testing.T) {
 	}
 }
 
+func (b *backend) projectInBatches(x []float32, cols int, w tensor.Weight, batch int) (products []float32) {
+	for some := range slices.Chunk(x, batch*cols) {
+		products = append(products, valuesOf(b.Project(b.fromValues(cols, some), w)[0])...)
+	}
+	return products
+}
+
 func TestProductsAreRightAndTheSameInAnyBatch(t *testing.T) {
 	const tokens = 11
 	random := rand.New(rand.NewPCG(1, 1))
@@ -39,12 +46,8 @@ func TestProductsAreRightAndTheSameInAnyBatch(t *testing.T) {
 			t.Run(fmt.Sprintf("%s,%s,%dx%d", format, format.DType, rows, cols), func(t *testing.T) {
 				eachBackend(t, format, func(t *testing.T, b *backend) {
 					w := s.load(t, b)
-					for _, batch := range []int{tokens, 1, 2, 4} {
-						var got []float32
-						for some := range slices.Chunk(x, batch*cols) {
-							got = append(got, b.Project(b.fromValues(cols, some), w)[0].(*activation).values...)
-						}
-						first.check(t, got)
+					for _, batch := range []int{tokens, 1, 3, 4} {
+						first.check(t, b.projectInBatches(x, cols, w, batch))
 					}
 					checkClose(t, first.values, s.times(x), tolerance)
 				})
@@ -53,22 +56,42 @@ func TestProductsAreRightAndTheSameInAnyBatch(t *testing.T) {
 	}
 }
 
+// A few tokens are streamed, more take a long row in several panels, and many take it in one.
+func TestLongRowsAreTheSameInAnyBatch(t *testing.T) {
+	const tokens, cols = 43, 1024 + 128
+	random := rand.New(rand.NewPCG(20, 20))
+	for _, format := range []tensor.Format{{DType: tensor.F16, Bits: 4, Group: 64}, {DType: tensor.F32, Bits: 3, Group: 128}, quantized, mxfp4, nvfp4} {
+		s := randomMatrix(random, tensor.Matrix{Rows: 32, Cols: cols, Format: format})
+		x := randomFloats(random, tokens*cols)
+		var first firstResult
+		eachBackend(t, format, func(t *testing.T, b *backend) {
+			w := s.load(t, b)
+			for _, batch := range []int{tokens, 7, 2} {
+				first.check(t, b.projectInBatches(x, cols, w, batch))
+			}
+		})
+		checkClose(t, first.values, s.times(x), 0.05)
+	}
+}
+
 func TestTheLargestCodesDoNotOverflow(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 2))
 	for _, c := range []struct {
-		format tensor.Format
-		code   int
+		format    tensor.Format
+		code      int
+		tolerance float64
 	}{
-		{tensor.Format{DType: tensor.F32, Bits: 4, Group: 128}, 15}, {tensor.Format{DType: tensor.F32, Bits: 8, Group: 128}, 255},
-		{mxfp4, 7}, {mxfp4, 15}, {nvfp4, 7},
+		{tensor.Format{DType: tensor.F32, Bits: 4, Group: 128}, 15, 1e-5}, {tensor.Format{DType: tensor.F32, Bits: 6, Group: 128}, 63, 1e-5},
+		{tensor.Format{DType: tensor.F32, Bits: 8, Group: 128}, 255, 0.01}, // equal neighbours are 63.5 each, and round up
+		{mxfp4, 7, 1e-5}, {mxfp4, 15, 1e-5}, {nvfp4, 7, 1e-5},
 	} {
 		m := tensor.Matrix{Rows: 32, Cols: 256, Format: c.format}
 		s := makeMatrix(random, m, func() int { return c.code })
 		x := append(slices.Repeat([]float32{1}, m.Cols), slices.Repeat([]float32{-1}, 4*m.Cols)...)
 		eachBackend(t, m.Format, func(t *testing.T, b *backend) {
 			for _, some := range [][]float32{x, x[:2*m.Cols]} {
-				got := b.Project(b.fromValues(m.Cols, some), s.load(t, b))[0].(*activation)
-				checkClose(t, got.values, s.times(some), 1e-5)
+				got := valuesOf(b.Project(b.fromValues(m.Cols, some), s.load(t, b))[0])
+				checkClose(t, got, s.times(some), c.tolerance)
 			}
 		})
 	}

@@ -117,31 +117,30 @@ func (m *mixture) runBatch(batch []share, rows int) {
 	b, width := m.pool.backend, m.pool.expert.Gate.Rows
 	b.Scope(func() {
 		gate, up := b.newActivation(rows, width), b.newActivation(rows, width)
-		b.products = b.products[:0]
-		first := 0
+		products, first := b.newProducts(2*len(batch)), 0
 		for _, s := range batch {
 			widen := func(l linear, in operands, out *activation) C.sluice_product {
 				return m.product(l, len(s.choices), func(i int) (*C.uint8_t, []float32) {
 					return in.row(int(s.choices[i]) / m.topK), out.row(first + i)
 				})
 			}
-			b.products = append(b.products, widen(s.slot.gate, m.gateIn, gate), widen(s.slot.up, m.upIn, up))
+			products = append(products, widen(s.slot.gate, m.gateIn, gate), widen(s.slot.up, m.upIn, up))
 			first += len(s.choices)
 		}
-		b.multiply(b.products)
+		b.multiply(products)
 
 		gated := b.gate(gate, up.values, m.pool.gating)
 		in := newOperands(&b.stack, batch[0].slot.down.w, rows)
 		b.prepare(in, 0, batch[0].slot.down.w, gated.values)
 
-		b.products, first = b.products[:0], 0
+		products, first = products[:0], 0
 		for _, s := range batch {
-			b.products = append(b.products, m.product(s.slot.down, len(s.choices), func(i int) (*C.uint8_t, []float32) {
+			products = append(products, m.product(s.slot.down, len(s.choices), func(i int) (*C.uint8_t, []float32) {
 				return in.row(first + i), m.outputs.row(int(s.choices[i]))
 			}))
 			first += len(s.choices)
 		}
-		b.multiply(b.products)
+		b.multiply(products)
 	})
 }
 

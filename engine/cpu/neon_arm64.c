@@ -3,12 +3,14 @@
 
 #include "kernels.h"
 
-enum { LANES = 4, VECTORS = 4, TOKENS = 4, BYTE_DOT = true, BYTE_OFFSET = 128 };
+enum { LANES = 4, VECTORS = 4, TOKENS = 4, WORD_SUMS = true, BYTE_OFFSET = 128 };
 #include "lanes.h"
 
 INLINE vf splat(float x) { return (vf)vdupq_n_f32(x); }
 INLINE vu splat_word(const uint8_t *from) { return (vu)vdupq_n_u32(load_word(from)); }
 INLINE vf fused(vf a, vf b, vf c) { return (vf)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b); }
+INLINE vf greater(vf a, vf b) { return (vf)vmaxnmq_f32((float32x4_t)a, (float32x4_t)b); }
+INLINE float greatest(vf v) { return vmaxnmvq_f32((float32x4_t)v); }
 INLINE vf load_halves(const uint8_t *from) { return (vf)vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8(from))); }
 INLINE vf low_halves(vu words) { return (vf)vcvt_f32_f16(vreinterpret_f16_u16(vmovn_u32((uint32x4_t)words))); }
 
@@ -22,6 +24,13 @@ INLINE void load_columns(const uint8_t *rows, size_t stride, vu words[4]) {
     words[2] = (vu)vzip1q_u64(high01, high23);
     words[3] = (vu)vzip2q_u64(high01, high23);
 }
+
+INLINE vi unzip_words(vi a, vi b, const bool odd) {
+    return (vi)(odd ? vuzp2q_s32((int32x4_t)a, (int32x4_t)b) : vuzp1q_s32((int32x4_t)a, (int32x4_t)b));
+}
+
+INLINE vi unzip_quads(vi a, vi b, const bool odd) { return odd ? b : a; }
+INLINE vi add_pairs(vi a, vi b) { return (vi)vpaddq_s32((int32x4_t)a, (int32x4_t)b); }
 
 INLINE vu look_up(const uint8_t table[16], vu bytes) {
     return (vu)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)bytes);
@@ -37,7 +46,8 @@ INLINE vi dot_step(vi partial, vu weights, vu x) {
 #endif
 }
 
-INLINE vi dot_total(vi partial) { return partial; }
+INLINE vi dot_pairs(vi a, vi b) { return add_pairs(a, b); }
+INLINE vi dot_total(vi total, vi partial) { return total + partial; }
 
 #include "simd.h"
 

@@ -42,7 +42,7 @@ func (b *backend) Keep(x tensor.Tensor) tensor.Tensor {
 		b.keptBytes += size
 	}
 	values := unsafe.Slice((*float32)(unsafe.Pointer(&kept.kept.bytes[0])), len(kept.values))
-	copy(values, kept.values)
+	b.copyRows(values, kept.cols, kept.values, kept.cols, kept.rows, kept.cols)
 	kept.values = values
 	return &kept
 }
@@ -63,12 +63,16 @@ func (b *backend) Read(x tensor.Tensor, values []float32) error {
 func (b *backend) Embed(table tensor.Weight, tokens []int32) tensor.Tensor {
 	m := table.(*weight).matrices[0]
 	out := b.newActivation(len(tokens), int(m.cols))
-	for i, token := range tokens {
+	for _, token := range tokens {
 		if token < 0 || C.int(token) >= m.rows {
 			panic("cpu: a token is outside the embedding table")
 		}
-		C.sluice_read_row(m, C.int(token), floats(out.row(i)))
 	}
+	b.Scope(func() {
+		rows := allocate[int32](&b.stack, len(tokens))
+		copy(rows, tokens)
+		C.sluice_read_rows(b.machine(0), m, (*C.int32_t)(unsafe.SliceData(rows)), C.int(len(rows)), floats(out.values))
+	})
 	return out
 }
 

@@ -13,7 +13,7 @@ static int doubled_fp4(int code) { return fp4_table[code] - FP4_OFFSET; }
 static float weight(const sluice_matrix *w, int row, int col) {
     const uint8_t *weights = w->weights + row * row_bytes(w);
     if (!w->bits) return element(weights, col, w->dtype);
-    size_t group = ((size_t)row * w->cols + col) / w->group;
+    size_t group = (size_t)row * (w->cols / w->group) + col / w->group;
     int code = weight_code(weights, col, w->bits);
     if (w->mode == SLUICE_AFFINE) {
         return element(w->scales, group, w->dtype) * (float)code + element(w->biases, group, w->dtype);
@@ -23,7 +23,16 @@ static float weight(const sluice_matrix *w, int row, int col) {
 }
 
 void sluice_read_row(sluice_matrix w, int row, float *out) {
-    for (int i = 0; i < w.cols; i++) out[i] = weight(&w, row, i);
+    if (w.bits != 8 || w.mode != SLUICE_AFFINE) {
+        for (int i = 0; i < w.cols; i++) out[i] = weight(&w, row, i);
+        return;
+    }
+    // The default pack's embeddings, in loops that vectorise.
+    for (size_t first = (size_t)row * w.cols, end = first + w.cols; first < end; first += w.group, out += w.group) {
+        const float scale = element(w.scales, first / w.group, w.dtype);
+        const float bias = element(w.biases, first / w.group, w.dtype);
+        for (int i = 0; i < w.group; i++) out[i] = scale * (float)w.weights[first + i] + bias;
+    }
 }
 
 static float float_dot(const sluice_matrix *w, int row, const float *x) {
@@ -54,8 +63,8 @@ static float quantized_dot(const sluice_matrix *w, int row, const uint8_t *x) {
     return sum;
 }
 
-static void multiply(const sluice_product *p, int first, int last, uint8_t *scratch) {
-    (void)scratch;
+static void multiply(const sluice_product *p, int first, int last, const sluice_matrix *following, uint8_t *scratch) {
+    (void)following, (void)scratch;
     for (int row = first; row < last; row++) {
         for (int t = 0; t < p->tokens; t++) {
             const uint8_t *x = p->in[t];
@@ -65,28 +74,30 @@ static void multiply(const sluice_product *p, int first, int last, uint8_t *scra
     }
 }
 
-// The first entry from this one on that a query sees.
-static int next_seen(const query_tile *tile, int query, int entry) {
-    return entry == tile->sink ? tile->begins[query] : entry;
-}
-
-static void attend(const sluice_attention *a, const query_tile *tile) {
-    for (int t = 0; t < tile->count; t++) {
-        float *scores = tile->scores[t], *out = tile->out[t];
-        for (int entry = next_seen(tile, t, 0); entry < tile->ends[t]; entry = next_seen(tile, t, entry + 1)) {
-            const float *q = queries_for(tile, entry)[t];
-            const uint8_t *key = key_at(a, tile->kv_head, position_of(tile, entry));
+static void attend(const sluice_attention *a, const segment *s) {
+    for (int t = 0; t < s->count; t++) {
+        float scores[SEGMENT], top = -INFINITY, *totals = s->part.totals + t * SUM_LANES;
+        for (int entry = s->begins[t]; entry < s->ends[t]; entry++) {
+            const uint8_t *key = key_at(a, s->kv_head, position_of(s, entry));
             float sum = 0;
-            for (int i = 0; i < a->dim; i++) sum = fmaf(q[i], element(key, i * key_step(a), kv_dtype(a)), sum);
+            for (int i = 0; i < a->dim; i++) {
+                sum = fmaf(*cell(s->q, t, i), element(key, i * key_step(a), kv_dtype(a)), sum);
+            }
             scores[entry] = sum;
+            top = sum > top ? sum : top;
         }
-        float inverse = soften(tile, t, a->scale);
-        memset(out, 0, value_dim(a) * sizeof(float));
-        for (int entry = next_seen(tile, t, 0); entry < tile->ends[t]; entry = next_seen(tile, t, entry + 1)) {
-            const uint8_t *value = value_at(a, tile->kv_head, position_of(tile, entry));
-            for (int i = 0; i < value_dim(a); i++) out[i] = fmaf(scores[entry], element(value, i, kv_dtype(a)), out[i]);
+        s->part.tops[t] = top;
+        memset(totals, 0, SUM_LANES * sizeof(float));
+        for (int i = 0; i < value_dim(a); i++) *cell(s->part.mixed, t, i) = 0;
+        for (int entry = s->begins[t]; entry < s->ends[t]; entry++) {
+            const uint8_t *value = value_at(a, s->kv_head, position_of(s, entry));
+            const float weight = power_of_two(scores[entry] - top);
+            totals[entry % SUM_LANES] += weight;
+            for (int i = 0; i < value_dim(a); i++) {
+                float *sum = cell(s->part.mixed, t, i);
+                *sum = fmaf(weight, element(value, i, kv_dtype(a)), *sum);
+            }
         }
-        for (int i = 0; i < value_dim(a); i++) out[i] *= inverse;
     }
 }
 

@@ -68,6 +68,8 @@ func (p *pool) Parts(slot int) [][]byte { return p.slots[slot].parts }
 // Install has nothing to do: the read went into the slot itself.
 func (p *pool) Install(int) {}
 
+func (p *pool) Abandon(int) {}
+
 func (p *pool) Run(x tensor.Tensor, r tensor.Routing) tensor.Tensor {
 	rows, _ := x.Shape()
 	m := &mixture{pool: p, tokens: rows}

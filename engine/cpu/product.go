@@ -46,6 +46,13 @@ func (b *backend) product(w C.sluice_matrix, tokens int, rows func(token int) (*
 	}
 }
 
+// newProducts returns room for this many, off Go's heap, where cgo would check each of their pointers on every call.
+func (b *backend) newProducts(count int) []C.sluice_product {
+	memory := allocate[byte](&b.stack, count*C.sizeof_sluice_product)
+	clear(memory) // the garbage collector reads a pointer that is overwritten
+	return unsafe.Slice((*C.sluice_product)(unsafe.Pointer(&memory[0])), count)[:0]
+}
+
 // multiply runs products whose matrices have equally many columns, as one job for the threads.
 func (b *backend) multiply(products []C.sluice_product) {
 	C.sluice_multiply(b.machine(C.sluice_multiply_scratch(products[0].w.cols)), &products[0], C.int(len(products)))
@@ -61,7 +68,7 @@ func (b *backend) Project(x tensor.Tensor, w tensor.Weight) []tensor.Tensor {
 		outs[i] = b.newActivation(in.rows, int(m.rows))
 	}
 	b.Scope(func() {
-		b.products = b.products[:0]
+		products := b.newProducts(len(matrices))
 		var prepared operands
 		for i, m := range matrices {
 			if i == 0 || !sameOperands(m, matrices[i-1]) {
@@ -69,11 +76,11 @@ func (b *backend) Project(x tensor.Tensor, w tensor.Weight) []tensor.Tensor {
 				b.prepare(prepared, 0, m, in.values)
 			}
 			out := outs[i].(*activation)
-			b.products = append(b.products, b.product(m, in.rows, func(token int) (*C.uint8_t, []float32) {
+			products = append(products, b.product(m, in.rows, func(token int) (*C.uint8_t, []float32) {
 				return prepared.row(token), out.row(token)
 			}))
 		}
-		b.multiply(b.products)
+		b.multiply(products)
 	})
 	return outs
 }
@@ -87,14 +94,14 @@ func (b *backend) ProjectHeads(x tensor.Tensor, w tensor.Weight, heads int) tens
 	b.Scope(func() {
 		prepared := newOperands(&b.stack, m, in.rows*heads)
 		b.prepare(prepared, 0, m, in.values)
-		b.products = b.products[:0]
+		products := b.newProducts(heads)
 		for head := range heads {
 			own := C.sluice_rows(m, C.int(head*each), C.int(each))
-			b.products = append(b.products, b.product(own, in.rows, func(token int) (*C.uint8_t, []float32) {
+			products = append(products, b.product(own, in.rows, func(token int) (*C.uint8_t, []float32) {
 				return prepared.row(token*heads + head), out.row(token)[head*each:]
 			}))
 		}
-		b.multiply(b.products)
+		b.multiply(products)
 	})
 	return out
 }

@@ -63,6 +63,10 @@ static void prepare_task(const void *context, int head, int thread) {
     for (int token = 0; token < d->tokens; token++) {
         const float *q = d->qkv + token * qkv_cols(d) + head * dim;
         float *out = queries_and_keys(d, head) + token * 2 * dim;
+        for (int at = 0; at < dim && token + 2 < d->tokens; at += CACHE_LINE / sizeof(float)) {
+            __builtin_prefetch(q + 2 * qkv_cols(d) + at);
+            __builtin_prefetch(q + 2 * qkv_cols(d) + d->key_heads * dim + at);
+        }
         set_length(job->m.kernels, q, dim, 1 / sqrtf((float)dim), out);
         set_length(job->m.kernels, q + d->key_heads * dim, dim, 1, out + dim);
         for (int h = head * group; h < (head + 1) * group; h++) {

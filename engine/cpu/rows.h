@@ -1,49 +1,12 @@
 // Kernels over one row, as plain loops. Each kernel set includes them, and the compiler vectorises them for it.
 #include "functions.h"
+#include "quantize.h"
+#include "routing.h"
 
 #define ROW_KERNELS                                                                                                    \
     .quantize = quantize, .rotate = rotate, .store = store, .score_blocks = score_blocks, .convolve = convolve,        \
-    .gate = gate, .multiply_each = multiply_each, .rms_norm = rms_norm, .add_scaled = add_scaled
-
-INLINE float total(const float *chains) {
-    float sum = 0;
-    for (int lane = 0; lane < SUM_LANES; lane++) sum += chains[lane];
-    return sum;
-}
-
-INLINE void quantize_group(const float *restrict x, const int group, const int bits, bool fp4, int8_t *restrict codes,
-                           group_summary *summary) {
-    uint32_t largest = 0; // compared as bits, so that a NaN wins and reaches the output
-    for (int i = 0; i < group; i++) {
-        uint32_t size = float_bits(x[i]) & 0x7fffffffu;
-        largest = size > largest ? size : largest;
-    }
-    float inverse = bits_float(largest) > 1e-30f ? 127.0f / bits_float(largest) : 0.0f;
-    int8_t rounded[128];
-    int32_t sum = 0;
-    for (int i = 0; i < group; i++) {
-        int32_t code = (int32_t)(float_bits(fmaf(x[i], inverse, ROUNDER)) - float_bits(ROUNDER));
-        rounded[i] = (int8_t)code;
-        sum += code;
-    }
-    for (int i = 0; i < group; i += 8) {
-        UNROLL for (int j = 0; j < 8; j++) codes[i + code_place(j, bits)] = rounded[i + j];
-    }
-    float scale = bits_float(largest) / 127.0f;
-    if (fp4) *summary = (group_summary){scale / 2, 0, -FP4_OFFSET * sum};
-    else *summary = (group_summary){scale, scale * (float)sum, 128 * sum};
-}
-
-static void quantize(const float *x, const sluice_matrix *w, uint8_t *row) {
-    const int cols = w->cols, group = w->group, bits = w->bits;
-    const bool fp4 = is_fp4(w);
-    group_summary *summary = (group_summary *)(row + cols);
-    for (int at = 0; at < cols; at += group, summary++) {
-        if (bits == 4 && group == 32) quantize_group(x + at, 32, 4, fp4, (int8_t *)row + at, summary);
-        else if (bits == 4) quantize_group(x + at, group, 4, fp4, (int8_t *)row + at, summary);
-        else quantize_group(x + at, group, 8, false, (int8_t *)row + at, summary);
-    }
-}
+    .gate = gate, .multiply_each = multiply_each, .rms_norm = rms_norm, .add_scaled = add_scaled, .merge = merge,      \
+    .fill_rotary = fill_rotary, .route = route
 
 // Pair i is x[i * step] and the value `apart` after it. The two loops stay apart, or GCC may fuse them into an
 // alternating multiply-add, which rounds differently.
@@ -57,7 +20,18 @@ static void rotate(const sluice_rotary *r, int position, const float *x, int dim
     const size_t at = (size_t)(position - r->start) * r->pairs;
     if (r->adjacent) turn(x, r->cos + at, r->sin + at, r->pairs, 2, 1, out);
     else turn(x, r->cos + at, r->sin + at, r->pairs, 1, r->pairs, out);
-    memcpy(out + 2 * r->pairs, x + 2 * r->pairs, (dim - 2 * r->pairs) * sizeof(float));
+    if (dim > 2 * r->pairs) memcpy(out + 2 * r->pairs, x + 2 * r->pairs, (dim - 2 * r->pairs) * sizeof(float));
+}
+
+static void fill_rotary(const sluice_rotary *r, int position, bool rounded, const float *frequencies, float amplitude) {
+    const int pairs = r->pairs;
+    const size_t at = (size_t)(position - r->start) * pairs;
+    float *restrict cos = r->cos + at, *restrict sin = r->sin + at;
+    if (rounded) {
+        for (int i = 0; i < pairs; i++) cos_and_sin((float)position * frequencies[i], amplitude, cos + i, sin + i);
+    } else {
+        for (int i = 0; i < pairs; i++) cos_and_sin((double)position * frequencies[i], amplitude, cos + i, sin + i);
+    }
 }
 
 // The nearest float16, ties to even; too large a value becomes the largest finite one.
@@ -72,10 +46,17 @@ INLINE uint16_t to_half(float value) {
 
 // Writes floats as KV elements, `step` elements apart.
 static void store(const float *restrict x, int count, bool half, uint8_t *restrict out, size_t step) {
-    if (half) {
-        for (int i = 0; i < count; i++) ((uint16_t *)out)[i * step] = to_half(x[i]);
-    } else {
+    if (!half) {
         for (int i = 0; i < count; i++) ((float *)out)[i * step] = x[i];
+    } else if (step == 1) {
+        for (int i = 0; i < count; i++) ((uint16_t *)out)[i] = to_half(x[i]);
+    } else { // rounded side by side, which vectorises, and then spread
+        for (int at = 0; at < count; at += BAND) {
+            uint16_t halves[BAND], *to = (uint16_t *)out + at * step;
+            const int some = min_int(BAND, count - at);
+            for (int i = 0; i < some; i++) halves[i] = to_half(x[at + i]);
+            UNROLL for (int i = 0; i < some; i++) to[i * step] = halves[i];
+        }
     }
 }
 
@@ -168,32 +149,29 @@ static void add_scaled(const float *x, const float *y, float factor, float *out,
     }
 }
 
-// Floats compare as these integers do. The mapping is its own inverse.
-INLINE int32_t ordered(int32_t bits) { return bits ^ (bits >> 31 & 0x7fffffff); }
-
-INLINE int32_t highest(const float *scores, int begin, int end, int32_t top) {
-    for (int i = begin; i < end; i++) {
-        int32_t rank = ordered((int32_t)float_bits(scores[i]));
-        top = rank > top ? rank : top;
-    }
-    return top;
+INLINE void blend(float *restrict sums, float kept, const float *restrict more, float added, const int count) {
+    _Pragma("GCC unroll 1") for (int i = 0; i < count; i++) sums[i] = fmaf(more[i], added, sums[i] * kept);
 }
 
-// Turns the scores that a query sees into unnormalised weights, zeroes its others, and returns 1 / their sum.
-static float soften(const query_tile *tile, int query, float scale) {
-    const int sink_end = tile->sink, begin = tile->begins[query], end = tile->ends[query];
-    const int padded = (int)round_up(tile_entries(tile), SLUICE_KV_BLOCK);
-    float *scores = tile->scores[query];
-    const int32_t top = highest(scores, begin, end, highest(scores, 0, sink_end, INT32_MIN));
-    float largest = bits_float((uint32_t)ordered(top));
-    for (int i = 0; i < sink_end; i++) scores[i] = exponential((scores[i] - largest) * scale);
-    for (int i = sink_end; i < begin; i++) scores[i] = 0;
-    for (int i = begin; i < end; i++) scores[i] = exponential((scores[i] - largest) * scale);
-    for (int i = end; i < padded; i++) scores[i] = 0;
-    float chains[SUM_LANES] = {0};
-    for (int at = 0; at < end; at += SUM_LANES) {
-        for (int lane = 0; lane < SUM_LANES; lane++) chains[lane] += scores[at + lane];
+// Adds a part to the whole, once both are weighted against the higher of their tops.
+static void merge(attention_part whole, attention_part part, int queries, int cols) {
+    for (int first = 0; first < queries; first += BAND) {
+        const int count = min_int(BAND, queries - first);
+        float kept[BAND], added[BAND];
+        for (int t = 0; t < count; t++) {
+            const float rise = part.tops[first + t] - whole.tops[first + t], lower = power_of_two(-fabsf(rise));
+            kept[t] = either(rise > 0, lower, 1);
+            added[t] = either(rise > 0, 1, lower);
+            whole.tops[first + t] = either(rise > 0, part.tops[first + t], whole.tops[first + t]);
+        }
+        for (int t = 0; t < count; t++) {
+            const int query = first + t;
+            blend(whole.totals + query * SUM_LANES, kept[t], part.totals + query * SUM_LANES, added[t], SUM_LANES);
+            for (int at = 0; at < cols; at += BAND) {
+                float *sums = cell(whole.mixed, query, at);
+                if (at + BAND <= cols) blend(sums, kept[t], cell(part.mixed, query, at), added[t], BAND);
+                else blend(sums, kept[t], cell(part.mixed, query, at), added[t], cols - at);
+            }
+        }
     }
-    const float *sink = tile->sinks[query];
-    return 1.0f / (total(chains) + (sink ? exponential(*sink - largest * scale) : 0));
 }

@@ -13,6 +13,8 @@ struct row_job {
     void *out;
     float factor;
     int terms;
+    size_t x_stride, out_stride;
+    const int32_t *indices;
     const sluice_matrix *w;
     sluice_gating gating;
 };
@@ -120,4 +122,48 @@ static void sum_rows(const row_job *job, size_t first, size_t end) {
 void sluice_weighted_sum(sluice_machine m, const float *terms, const float *weights, int k, float *out, int rows,
                          int cols) {
     run_rows(m, (row_job){sum_rows, rows, cols, .x = terms, .y = weights, .out = out, .terms = k});
+}
+
+static void read_rows(const row_job *job, size_t first, size_t end) {
+    for (size_t r = first; r < end; r++) sluice_read_row(*job->w, job->indices[r], (float *)job->out + r * job->cols);
+}
+
+void sluice_read_rows(sluice_machine m, sluice_matrix w, const int32_t *rows, int count, float *out) {
+    run_rows(m, (row_job){read_rows, count, w.cols, .indices = rows, .out = out, .w = &w});
+}
+
+static void copy_rows(const row_job *job, size_t first, size_t end) {
+    for (size_t r = first; r < end; r++) {
+        memcpy((float *)job->out + r * job->out_stride, job->x + r * job->x_stride, job->cols * sizeof(float));
+    }
+}
+
+void sluice_copy_rows(sluice_machine m, const float *x, size_t x_stride, float *out, size_t out_stride, size_t rows,
+                      int cols) {
+    run_rows(m, (row_job){copy_rows, rows, cols, .x = x, .out = out, .x_stride = x_stride, .out_stride = out_stride});
+}
+
+void sluice_fill_rotary(sluice_machine m, sluice_rotary r, const float *frequencies, float amplitude, int positions,
+                        int rounded) {
+    for (int i = 0; i < positions; i++) m.kernels->fill_rotary(&r, r.start + i, i < rounded, frequencies, amplitude);
+}
+
+enum { ROUTE_ROWS = 16 }; // in a task
+
+typedef struct {
+    sluice_machine m;
+    const sluice_routing *r;
+} route_job;
+
+size_t sluice_route_scratch(int experts) { return round_up(2 * experts * sizeof(float), CACHE_LINE); }
+
+static void route_task(const void *context, int index, int thread) {
+    const route_job *job = context;
+    for (int row = index * ROUTE_ROWS; row < min_int((index + 1) * ROUTE_ROWS, job->r->rows); row++) {
+        job->m.kernels->route(job->r, row, thread_floats(&job->m, thread));
+    }
+}
+
+void sluice_route(sluice_machine m, sluice_routing r) {
+    sluice_parallel(m.threads, divide_up(r.rows, ROUTE_ROWS), route_task, &(route_job){m, &r});
 }

@@ -11,6 +11,13 @@ func (a *activation) run(index, runs int) []float32 {
 	return a.values[index*size : (index+1)*size]
 }
 
+// copyRows takes each slice with the floats from one of its rows to the next.
+func (b *backend) copyRows(out []float32, outStride int, x []float32, xStride, rows, cols int) {
+	if cols > 0 {
+		C.sluice_copy_rows(b.machine(0), floats(x), C.size_t(xStride), floats(out), C.size_t(outStride), C.size_t(rows), C.int(cols))
+	}
+}
+
 func (b *backend) LastRow(x tensor.Tensor) tensor.Tensor {
 	in := x.(*activation)
 	return &activation{rows: 1, cols: in.cols, values: in.row(in.rows - 1)}
@@ -19,9 +26,7 @@ func (b *backend) LastRow(x tensor.Tensor) tensor.Tensor {
 func (b *backend) Columns(x tensor.Tensor, runs, first, count int) tensor.Tensor {
 	in := x.(*activation)
 	out := b.newActivation(in.rows, runs*count)
-	for i := range in.rows * runs {
-		copy(out.run(i, runs), in.run(i, runs)[first:])
-	}
+	b.copyRows(out.values, count, in.values[first:], in.cols/runs, in.rows*runs, count)
 	return out
 }
 
@@ -32,10 +37,10 @@ func (b *backend) Join(runs int, xs ...tensor.Tensor) tensor.Tensor {
 	}
 	out := b.newActivation(rows, cols)
 	rest := out.values
-	for i := range rows * runs {
-		for _, x := range xs {
-			rest = rest[copy(rest, x.(*activation).run(i, runs)):]
-		}
+	for _, x := range xs {
+		in := x.(*activation)
+		b.copyRows(rest, cols/runs, in.values, in.cols/runs, rows*runs, in.cols/runs)
+		rest = rest[in.cols/runs:]
 	}
 	return out
 }

@@ -9,8 +9,9 @@ const sluice_kernels *sluice_kernels_at(int index) {
     const sluice_kernels *usable[4] = {NULL};
     int count = 0;
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512vl")) {
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512dq")) {
+        if (__builtin_cpu_supports("avx512vnni")) usable[count++] = &sluice_avx512_vnni;
         usable[count++] = &sluice_avx512;
     }
     // Every processor that has these two has F16C as well.

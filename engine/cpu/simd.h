@@ -2,14 +2,19 @@
 //
 //   LANES         32-bit lanes in a vector; vf, vi and vu are vectors of float, int32_t and uint32_t
 //   VECTORS       vectors across a tile of a batched product, and TOKENS the tokens down it
-//   BYTE_DOT      whether dot_step takes whole-byte weights; if not, they are split into two planes of nibbles
+//   WORD_SUMS     whether a partial sum is of int32 lanes; if not, it is of 16-bit ones, which hold only a few steps
 //   BYTE_OFFSET   what dot_step needs subtracted from whole-byte weights: 128 if it reads them as signed, else 0
 //   splat, splat_word, fused, low_halves, load_halves
+//   greater, greatest  the higher of each pair of lanes, and the highest lane
 //   load_columns  takes 16 bytes from each of LANES rows; vector j gets word j of every row
 //   look_up       replaces each byte, which is below 16, by its entry in a table
-//   dot_step      adds each lane's four products of bytes to a partial sum, which holds eight steps of nibbles
-//   dot_total     turns a partial sum into int32 lanes
+//   dot_step      adds each lane's four products of bytes to a partial sum
+//   dot_total     adds a partial sum to int32 lanes
+//   unzip_words   in each 16 bytes, the even or the odd words of one vector and then of another
+//   unzip_quads   the same with pieces of 16 bytes, across the whole vectors
+//   add_pairs     the even words plus the odd, placed as by unzip_words; dot_pairs is the same for partial sums
 #include "rows.h"
+#include "simd_ahead.h"
 
 enum { TILE = VECTORS * LANES };
 
@@ -36,6 +41,12 @@ INLINE void transpose(const uint8_t *rows, size_t stride, size_t bytes, vu *word
     }
 }
 
+// The first or the second of each word's two 16-bit floats, which are bfloat16 or float16.
+INLINE vf from_pairs(vu pairs, const bool second, const bool brain) {
+    if (second) return brain ? (vf)(pairs & 0xffff0000) : low_halves(pairs >> 16);
+    return brain ? (vf)(pairs << 16) : low_halves(pairs & 0xffff);
+}
+
 // Transposes LANES rows of `count` elements into floats: out[i * step] gets element i of every row, in eights.
 INLINE void transpose_floats(const uint8_t *rows, size_t stride, int count, int dtype, vf *out, const int step) {
     size_t bytes = (size_t)count * dtype_size(dtype);
@@ -46,24 +57,13 @@ INLINE void transpose_floats(const uint8_t *rows, size_t stride, int count, int 
     transpose(rows, stride, bytes, (vu *)out, 2 * step);
     for (int i = 0; i < count; i += 2) {
         vu pair = (vu)out[i * step];
-        out[i * step] = dtype == SLUICE_BF16 ? (vf)(pair << 16) : low_halves(pair & 0xffff);
-        out[(i + 1) * step] = dtype == SLUICE_BF16 ? (vf)(pair & 0xffff0000) : low_halves(pair >> 16);
+        out[i * step] = from_pairs(pair, false, dtype == SLUICE_BF16);
+        out[(i + 1) * step] = from_pairs(pair, true, dtype == SLUICE_BF16);
     }
 }
 
 INLINE void prefetch(const uint8_t *from, size_t bytes) {
     for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(from + at);
-}
-
-// Walks through the memory that is needed next while sums go on, which asking for all of it at once would stall.
-typedef struct {
-    const uint8_t *at;
-    size_t step;
-} look_ahead;
-
-INLINE void step_ahead(look_ahead *ahead) {
-    __builtin_prefetch(ahead->at);
-    ahead->at += ahead->step;
 }
 
 // A 256th of the E4M3 number in one byte of each word. The arithmetic shift copies its sign to where float16 has one.
@@ -72,14 +72,14 @@ INLINE vf small_e4m3(vu words, const int byte) {
 }
 
 // Writes a tile's one-byte scales as [groups][VECTORS], in sixteens.
-static void transpose_byte_scales(const sluice_matrix *w, int row, vf *scales) {
-    const int groups = w->cols / w->group, some = min_int(groups, 16);
+static void transpose_byte_scales(const sluice_matrix *w, int row, vf *scales, weights_ahead *ahead) {
+    const int groups = row_groups(w), some = min_int(groups, 16);
     const bool e4m3 = w->mode == SLUICE_NVFP4;
-    prefetch(w->scales + (size_t)(row + TILE) * groups, TILE * groups);
     for (int v = 0; v < VECTORS; v++) {
         for (int next = 0; next < groups; next += 16) {
             const int first = min_int(next, groups - some); // the last sixteen overlap those before
             vu words[4];
+            ask_ahead(ahead, 0, 1);
             transpose(w->scales + (size_t)(row + v * LANES) * groups + first, groups, some, words, 1);
             UNROLL for (int g = 0; g < 16; g++) {
                 vf *scale = scales + (first + g) * VECTORS + v;
@@ -96,30 +96,21 @@ static void transpose_byte_scales(const sluice_matrix *w, int row, vf *scales) {
 // These build on the two above.
 #include "simd_attention.h"
 #include "simd_delta.h"
-#include "simd_fp4.h"
 
-// And this on simd_attention.h.
-#include "simd_sweep.h"
-
-static void attend(const sluice_attention *a, const query_tile *tile) {
-    if (value_dim(a) % LANES) sluice_plain.attend(a, tile);
-    else if (keys_are_rows(a)) attend_many(a, tile);
-    else if (tile->count > SLUICE_QUERIES) attend_swept(a, tile);
-    else if (a->half) attend_few(a, tile, true);
-    else attend_few(a, tile, false);
-}
-
-static void multiply(const sluice_product *p, int first, int last, uint8_t *scratch) {
+static void multiply(const sluice_product *p, int first, int last, const sluice_matrix *following, uint8_t *scratch) {
     if (last - first < TILE) {
-        if (p->w.bits) sluice_plain.multiply(p, first, last, scratch);
+        if (p->w.bits) sluice_plain.multiply(p, first, last, following, scratch);
         else few_float_rows(p, first, last);
         return;
     }
+    // Transposing 16 bytes of scales takes a round too, so that memory is never left idle.
+    const int passes = streams(p) ? p->tokens : 1;
+    const int rounds = passes * divide_up(row_bytes(&p->w), sizeof(vu)) + divide_up(scale_row_bytes(&p->w), 16);
+    weights_ahead ahead = plan_ahead(following, divide_up(last - first, TILE) * VECTORS * rounds);
     for (int next = first; next < last; next += TILE) {
         int row = min_int(next, last - TILE); // a short last tile overlaps the one before
-        if (takes_floats(&p->w)) float_tile(p, row, (vf *)scratch);
-        else if (is_fp4(&p->w)) fp4_tile(p, row, (vf *)scratch);
-        else quantized_tile(p, row, scratch);
+        if (takes_floats(&p->w)) float_tile(p, row, (vf *)scratch, &ahead);
+        else quantized_tile(p, row, (vf *)scratch, &ahead);
     }
 }
 

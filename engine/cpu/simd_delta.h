@@ -4,14 +4,21 @@
 
 enum { STRIP_VECTORS = STRIP / LANES };
 
+// Fetches a share of the next strip, whose halves are two streams. A first and a last pass each have `dim` steps.
+INLINE void fetch_next_strip(const float *state, int dim, int step) {
+    const float *next = state + dim * STRIP + step * (STRIP / 4);
+    __builtin_prefetch(next);
+    __builtin_prefetch(next + dim * (STRIP / 2));
+}
+
 INLINE void update_strip(const delta_strip *s, const float *q, float decay, const vf *change, vf *read, vf *recalled,
                          const bool more) {
     const int dim = s->key_dim;
-    const float *k = q + dim, *next_k = k + 2 * dim;
+    const float *k = q + dim, *next_k = k + 2 * dim, *state = s->state;
     vf *row = (vf *)s->state;
-    for (int i = 0; i < dim; i++, row += STRIP_VECTORS) {
+    _Pragma("GCC unroll 4") for (int i = 0; i < dim; i++, row += STRIP_VECTORS) {
         const vf key = splat(k[i]), query = splat(q[i]), next_key = splat(more ? next_k[i] : 0);
-        if (!more) prefetch((const uint8_t *)(row + dim * STRIP_VECTORS), STRIP * sizeof(float)); // the next strip
+        if (!more) fetch_next_strip(state, dim, dim + i);
         UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
             const vf cell = fused(key, change[v], row[v] * splat(decay));
             row[v] = cell;
@@ -29,6 +36,7 @@ static void recur(const delta_strip *s) {
     const int dim = s->key_dim;
     vf recalled[STRIP_VECTORS] = {{0}};
     for (int i = 0; i < dim; i++) {
+        fetch_next_strip(s->state, dim, i);
         UNROLL for (int v = 0; v < STRIP_VECTORS; v++) {
             recalled[v] = fused(splat(s->qk[dim + i]), ((const vf *)s->state)[i * STRIP_VECTORS + v], recalled[v]);
         }

@@ -1,18 +1,24 @@
 // A thread pool for jobs that last microseconds.
 //
-// Each thread has its own run of consecutive tasks, so that it streams through memory, and takes from the others' runs
-// when its own is done. A job ends when its tasks have, not when every thread has looked in: a thread that lost its
-// core to a disk read holds up nothing that it has not started.
+// Each thread has its own run of consecutive tasks, so that it streams through memory, and when that is done takes
+// from the far end of the others' runs, which leaves what their owners have fetched to them. A job ends when its tasks
+// have, not when every thread has looked in: a thread that lost its core to a disk read holds up nothing that it has
+// not started.
+#define _DEFAULT_SOURCE // for clock_gettime
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "kernels.h"
 
 enum {
-    SPINS = 512,   // some tens of microseconds: the gap between two operations
-    YIELDS = 2048, // about a millisecond: the gap between two tokens; meanwhile a reader may have the core
+    SPINS = 512, // some microseconds, after which a waiting thread offers its core
+
+    // Longer than the gap between two jobs or two tokens. A longer wait is for the disk, and the reads go faster on a
+    // core that is idle than on one that is offered.
+    AWAKE_NANOSECONDS = 250 * 1000,
 };
 
 typedef struct {
@@ -52,22 +58,52 @@ static void pause_briefly(int attempt) {
 
 static bool has_task(uint64_t run) { return (uint32_t)run < run >> 32; }
 
+// These two return a task, or -1 if the run is empty.
+
+static int take_first(_Atomic uint64_t *run) {
+    if (!has_task(atomic_load_explicit(run, memory_order_relaxed))) return -1;
+    const uint64_t claim = atomic_fetch_add(run, 1);
+    return has_task(claim) ? (int)(uint32_t)claim : -1;
+}
+
+static int take_last(_Atomic uint64_t *run) {
+    uint64_t seen = atomic_load_explicit(run, memory_order_relaxed);
+    while (has_task(seen)) {
+        if (atomic_compare_exchange_weak(run, &seen, seen - (UINT64_C(1) << 32))) return (int)(seen >> 32) - 1;
+    }
+    return -1;
+}
+
 static void work(sluice_threads *pool, int thread) {
     int done = 0;
     for (int i = 0; i < pool->count; i++) {
         _Atomic uint64_t *run = &pool->members[(thread + i) % pool->count].run;
-        while (has_task(atomic_load_explicit(run, memory_order_relaxed))) {
-            uint64_t claim = atomic_fetch_add(run, 1);
-            if (!has_task(claim)) break;
-            pool->task(pool->context, (int)(uint32_t)claim, thread);
-            done++;
+        for (int task; (task = i ? take_last(run) : take_first(run)) >= 0; done++) {
+            pool->task(pool->context, task, thread);
         }
     }
     if (done) atomic_fetch_sub(&pool->unfinished, done);
 }
 
+static int run_start(const sluice_threads *pool, int count, int thread) {
+    return (int)((uint64_t)count * thread / pool->count);
+}
+
+int sluice_likely_next(const sluice_threads *pool, int count, int task, int thread) {
+    const int end = run_start(pool, count, thread + 1);
+    if (task >= end || task < run_start(pool, count, thread)) return max_int(task - 1, 0);
+    return min_int(task + 1, end - 1);
+}
+
+static int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
 static void await_job(sluice_threads *pool, unsigned seen) {
-    for (int attempt = 0; attempt < SPINS + YIELDS; attempt++) {
+    const int64_t bedtime = nanoseconds() + AWAKE_NANOSECONDS;
+    for (int attempt = 0; attempt < SPINS || nanoseconds() < bedtime; attempt++) {
         if (atomic_load(&pool->job) != seen) return;
         pause_briefly(attempt);
     }
@@ -106,7 +142,7 @@ void sluice_parallel(sluice_threads *pool, int count, sluice_task task, const vo
     pool->context = context;
     atomic_store(&pool->unfinished, count);
     for (int i = 0; i < pool->count; i++) {
-        uint64_t first = (uint64_t)count * i / pool->count, end = (uint64_t)count * (i + 1) / pool->count;
+        uint64_t first = run_start(pool, count, i), end = run_start(pool, count, i + 1);
         atomic_store_explicit(&pool->members[i].run, end << 32 | first, memory_order_release);
     }
     post_job(pool);

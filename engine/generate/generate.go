@@ -4,16 +4,16 @@ package generate
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-
-	"sluice/storage"
 )
 
 // Limits on a request.
 const (
 	MaxTextBytes   = 4 << 20 // of a prompt, or of all the messages and tools together
+	MaxMessages    = 10_000  // since some templates take time quadratic in their number
+	MaxSchemaBytes = 256 << 10
+	MaxBiases      = 1024
 	MaxTopLogprobs = 100
 	MaxStops       = 64
 	MaxStopBytes   = 1 << 10
@@ -36,12 +36,27 @@ type Request struct {
 	Tools    []Tool    `json:"tools,omitempty"`
 	Thinking Thinking  `json:"thinking,omitempty"`
 	Prompt   string    `json:"prompt,omitempty"` // used when there are no messages; no template is applied
+	// PromptIDs is a raw prompt that is already tokens.
+	PromptIDs []int32 `json:"prompt_ids,omitempty"`
+	// Continue makes the last message, an assistant's, the start of the reply's text. The result has only what follows.
+	Continue bool `json:"continue,omitempty"`
+
+	// Schema is a JSON schema that the reply's text is held to while it is drawn. Reasoning and calls are not.
+	Schema     Object     `json:"schema,omitempty"`
+	ToolChoice ToolChoice `json:"tool_choice,omitzero"`
+
 	Sampling
+	LogitBias map[int32]float64 `json:"logit_bias,omitempty"` // by token; added first
 
 	MaxTokens   int      `json:"max_tokens,omitempty"` // 0 for as many as the context holds
 	Stop        []string `json:"stop,omitempty"`
 	IgnoreEOS   bool     `json:"ignore_eos,omitempty"`
 	TopLogprobs int      `json:"top_logprobs,omitempty"`
+	// Logprobs sends the text's tokens to [Observer.Token], each with its TopLogprobs, which the result then leaves out.
+	Logprobs bool `json:"logprobs,omitempty"`
+
+	// Begun is the tokens of this same request's suspended reply. The result has them; the observer is not shown them again.
+	Begun []int32 `json:"begun,omitempty"`
 
 	// Conversation says whose the cached prefixes are, so that they can be deleted with it.
 	Conversation string `json:"conversation,omitempty"`
@@ -52,7 +67,7 @@ type Request struct {
 
 // Texts returns the places of the request's texts, which are all that can make it large.
 func (r *Request) Texts() []*string {
-	texts := []*string{&r.Prompt}
+	texts := []*string{&r.Prompt, (*string)(&r.Schema)}
 	for i := range r.Tools {
 		tool := &r.Tools[i]
 		texts = append(texts, &tool.Name, &tool.Description, (*string)(&tool.Parameters))
@@ -70,6 +85,8 @@ func (r *Request) Texts() []*string {
 
 // TextBytes returns the size of the request's texts. JSON counts for somewhat more, as it takes more once it is read.
 func (r *Request) TextBytes() (size int) {
+	const idBytes = 4
+	size = idBytes * len(r.PromptIDs)
 	for _, text := range r.Texts() {
 		size += len(*text)
 	}
@@ -84,101 +101,83 @@ func (r *Request) TextBytes() (size int) {
 	return size
 }
 
-// Validate refuses a request that no model could serve.
+// TextField returns the name of the field that has the request's text.
+func (r *Request) TextField() string {
+	if len(r.Messages) == 0 {
+		return "prompt"
+	}
+	return "messages"
+}
+
+// Validate refuses a request that no model could serve, with a [*FieldError].
 func (r *Request) Validate() error {
+	return cmp.Or(
+		Blame(r.TextField(), r.validateText()), Blame("stop", r.validateStops()), r.validateCounts(),
+		r.Sampling.Validate(), Blame("logit_bias", r.validateBias()), Blame("thinking", r.Thinking.validate()),
+		Blame("tools", r.validateTools()), Blame("messages", r.validateCalls()),
+		Blame("tool_choice", r.validateChoice()), Blame("schema", r.validateSchema()),
+	)
+}
+
+func (r *Request) validateText() error {
+	last := len(r.Messages) - 1
+	switch {
+	case last < 0 && r.Prompt == "" && len(r.PromptIDs) == 0:
+		return errors.New("the prompt is empty: give some text")
+	case last < 0 && (len(r.Tools) > 0 || r.Thinking != ""):
+		return errors.New("a raw prompt has no template to take tools or a thinking choice: leave them out, or send messages")
+	case r.TextBytes() > MaxTextBytes:
+		return fmt.Errorf("the text has %d bytes, and the limit is %d: send less of it", r.TextBytes(), MaxTextBytes)
+	case len(r.Messages) > MaxMessages:
+		return fmt.Errorf("there are %d messages, and the limit is %d: start a new conversation", len(r.Messages), MaxMessages)
+	case r.Continue && (last < 1 || r.Messages[last].Role != "assistant" || len(r.Messages[last].ToolCalls) > 0):
+		return errors.New("only an assistant's text that follows another message can be continued: end with a user's message")
+	case r.Continue && (r.Schema != "" || r.ToolChoice.Mode == CallRequired):
+		return errors.New("a reply that has been begun cannot be held to a schema or a forced call: end with a user's message")
+	}
+	return nil
+}
+
+func (r *Request) validateStops() error {
+	if len(r.Stop) > MaxStops {
+		return fmt.Errorf("there are %d stop texts: give at most %d", len(r.Stop), MaxStops)
+	}
 	for _, stop := range r.Stop {
 		if len(stop) > MaxStopBytes {
 			return fmt.Errorf("a stop text has %d bytes: shorten it to %d", len(stop), MaxStopBytes)
 		}
 	}
+	return nil
+}
+
+func (r *Request) validateCounts() error {
 	switch {
-	case len(r.Messages) == 0 && r.Prompt == "":
-		return errors.New("the prompt is empty: give some text")
-	case len(r.Messages) == 0 && (len(r.Tools) > 0 || r.Thinking != ""):
-		return errors.New("a raw prompt has no template to take tools or a thinking choice: leave them out, or send messages")
-	case r.TextBytes() > MaxTextBytes:
-		return fmt.Errorf("the text has %d bytes, and the limit is %d: send less of it", r.TextBytes(), MaxTextBytes)
-	case len(r.Stop) > MaxStops:
-		return fmt.Errorf("there are %d stop texts: give at most %d", len(r.Stop), MaxStops)
 	case r.MaxTokens < 0:
-		return fmt.Errorf("max tokens is %d: give a positive number, or 0 for no limit", r.MaxTokens)
+		return Blame("max_tokens", fmt.Errorf("max tokens is %d: give a positive number, or 0 for no limit", r.MaxTokens))
 	case r.TopLogprobs < 0 || r.TopLogprobs > MaxTopLogprobs:
-		return fmt.Errorf("top logprobs is %d: give a number from 0 to %d", r.TopLogprobs, MaxTopLogprobs)
+		return Blame("top_logprobs", fmt.Errorf("top logprobs is %d: give a number from 0 to %d", r.TopLogprobs, MaxTopLogprobs))
 	}
-	return cmp.Or(r.Sampling.Validate(), r.Thinking.validate(), r.validateTools())
+	return nil
 }
 
-// Progress says how far a long step has come.
-type Progress = storage.Progress
-
-// Observer follows a reply. Any function may be nil.
-type Observer struct {
-	Text      func(delta string) // valid UTF-8; the deltas add up to the result's text
-	Reasoning func(delta string) // likewise
-	ToolCall  func(ToolCall)     // once it is whole
-	Progress  func(Progress)     // while the prompt is read, in tokens
+func (r *Request) validateBias() error {
+	if len(r.LogitBias) > MaxBiases {
+		return fmt.Errorf("%d tokens have a bias: give at most %d", len(r.LogitBias), MaxBiases)
+	}
+	for token, bias := range r.LogitBias {
+		if err := inRange("logit_bias", fmt.Sprint("the bias of token ", token), &bias, -100, 100); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// FullError refuses a prompt that does not fit the model's context or the budget.
-type FullError struct {
-	Tokens      int    `json:"tokens"`       // of the prompt; an estimate if its text had no room to be counted in
-	Limit       int    `json:"limit"`        // the most that fit now
-	LeastBudget int64  `json:"least_budget"` // that would hold it; 0 if the model's own context is too short
-	Message     string `json:"message"`
-}
-
-func (e *FullError) Error() string { return e.Message }
-
-// Why a reply ended.
-const (
-	FinishStop      = "stop"   // an end token or a stop text
-	FinishLength    = "length" // the token limit, the context or the budget
-	FinishCancelled = "cancelled"
-)
-
-// Result is a reply and its measurements. A figure that could not be measured is nil.
-type Result struct {
-	Text      string     `json:"text"` // without the reasoning, the calls and their markup
-	Reasoning string     `json:"reasoning"`
-	ToolCalls []ToolCall `json:"tool_calls"`
-
-	TokenIDs     []int32 `json:"token_ids"` // with the token that ended the reply
-	FinishReason string  `json:"finish_reason"`
-	Notice       string  `json:"notice,omitempty"` // for the user, when the context or the budget cut the reply short
-	Backend      string  `json:"backend"`
-
-	Full        bool  `json:"context_full,omitempty"` // the context or the budget cut the reply short
-	LeastBudget int64 `json:"least_budget,omitempty"` // that would have let it go on, if it was the budget
-
-	PromptTokens       int `json:"prompt_tokens"`
-	ReusedPrefixTokens int `json:"reused_prefix_tokens"`
-
-	TTFTMillis    *float64 `json:"ttft_ms"`
-	RestoreMillis *float64 `json:"restore_ms"`     // finding and returning to the reusable prefix
-	PromptTPS     *float64 `json:"prompt_tps"`     // over the tokens that were not reused
-	DecodeTPS     *float64 `json:"decode_tps"`     // from the first token to the last
-	CacheHitRate  *float64 `json:"cache_hit_rate"` // while decoding
-	StallSeconds  float64  `json:"stall_s"`
-	SSDBytes      int64    `json:"ssd_bytes"`
-
-	PeakMemoryBytes *int64 `json:"peak_memory_bytes"` // of Sluice's processes since they started
-	PeakKVBytes     int64  `json:"peak_kv_bytes"`
-
-	TopLogprobs [][]Logprob `json:"top_logprobs"` // for each token, before penalties and temperature
-
-	Timing *Timing `json:"timing,omitempty"`
-}
-
-// Logprob is a token's log-probability. In JSON it is the pair [id, logprob].
-type Logprob struct {
-	ID    int32
-	Value float32
-}
-
-// MarshalJSON implements [json.Marshaler].
-func (l Logprob) MarshalJSON() ([]byte, error) { return json.Marshal([2]any{l.ID, l.Value}) }
-
-// UnmarshalJSON implements [json.Unmarshaler].
-func (l *Logprob) UnmarshalJSON(data []byte) error {
-	return json.Unmarshal(data, &[2]any{&l.ID, &l.Value})
+func (r *Request) validateSchema() error {
+	if len(r.Schema) > MaxSchemaBytes {
+		return fmt.Errorf("the schema has %d bytes, and the limit is %d: shorten it", len(r.Schema), MaxSchemaBytes)
+	}
+	if err := cmp.Or(r.Schema, "{}").Validate(); err != nil {
+		return fmt.Errorf("the schema cannot be used (%w): correct the JSON", err)
+	}
+	return nil
 }

@@ -34,19 +34,19 @@ func (s Sampling) Or(defaults Sampling) Sampling {
 // Validate refuses a setting that is out of its range.
 func (s Sampling) Validate() error {
 	return cmp.Or(
-		inRange("the repetition penalty", s.RepetitionPenalty, 0.01, 100),
-		inRange("the presence penalty", s.PresencePenalty, -100, 100),
-		inRange("the frequency penalty", s.FrequencyPenalty, -100, 100),
-		inRange("the temperature", s.Temperature, 0, 100),
-		inRange("top-k", s.TopK, 0, 1<<30),
-		inRange("top-p", s.TopP, 0, 1),
-		inRange("min-p", s.MinP, 0, 1),
+		inRange("repetition_penalty", "the repetition penalty", s.RepetitionPenalty, 0.01, 100),
+		inRange("presence_penalty", "the presence penalty", s.PresencePenalty, -100, 100),
+		inRange("frequency_penalty", "the frequency penalty", s.FrequencyPenalty, -100, 100),
+		inRange("temperature", "the temperature", s.Temperature, 0, 100),
+		inRange("top_k", "top-k", s.TopK, 0, 1<<30),
+		inRange("top_p", "top-p", s.TopP, 0, 1),
+		inRange("min_p", "min-p", s.MinP, 0, 1),
 	)
 }
 
-func inRange[T int | float64](name string, value *T, least, most T) error {
+func inRange[T int | float64](field, name string, value *T, least, most T) error {
 	if value == nil || *value >= least && *value <= most {
 		return nil
 	}
-	return fmt.Errorf("%s is %v: give a number from %v to %v", name, *value, least, most)
+	return Blame(field, fmt.Errorf("%s is %v: give a number from %v to %v", name, *value, least, most))
 }

@@ -40,3 +40,14 @@ func (t Thinking) CheckAmong(allowed []Thinking) error {
 	}
 	return fmt.Errorf("this model's thinking cannot be set to %q: choose from %s, or leave the choice out", t, strings.Join(names, ", "))
 }
+
+// NearestAmong returns the one of a model's choices that comes closest, or the default if none does.
+func (t Thinking) NearestAmong(allowed []Thinking) Thinking {
+	standIn := map[Thinking]Thinking{ThinkOff: ThinkLow, ThinkLow: ThinkOn, ThinkMedium: ThinkOn, ThinkHigh: ThinkOn}[t]
+	for _, choice := range []Thinking{t, standIn} {
+		if slices.Contains(allowed, choice) {
+			return choice
+		}
+	}
+	return ""
+}

@@ -8,6 +8,11 @@ type Timing struct {
 
 	DecodeBytes int64    `json:"decode_bytes"` // of experts read after the first token
 	DecodeTime  HostTime `json:"decode_time"`
+	Prefetch    Prefetch `json:"prefetch"`
+
+	// After the first token. Both are 0 on the CPU backend, which has no device to wait for.
+	DecodeOperations int64 `json:"decode_operations"`
+	DecodeWaits      int64 `json:"decode_waits"`
 
 	PeakWeightBytes     int64  `json:"peak_weight_bytes"`     // dense weights and slots
 	PeakActivationBytes *int64 `json:"peak_activation_bytes"` // nil if the backend cannot measure it
@@ -21,4 +26,13 @@ type HostTime struct {
 	Experts  float64 `json:"experts_s"`  // running and installing a streamed layer's
 	Logits   float64 `json:"logits_s"`   // the output head
 	Sampling float64 `json:"sampling_s"` // and all else between two tokens
+}
+
+// Prefetch is what the predictor did after the first token.
+type Prefetch struct {
+	Tokens      int   `json:"tokens"`       // during which it guessed
+	Choices     int64 `json:"choices"`      // of experts, in the layers that it guessed for
+	Foreseen    int64 `json:"foreseen"`     // of those choices; their share is the recall
+	Bytes       int64 `json:"bytes"`        // read on a guess; part of DecodeBytes
+	WastedBytes int64 `json:"wasted_bytes"` // of those, for an expert that the token did not choose
 }

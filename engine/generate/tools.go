@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -22,6 +23,24 @@ type Tool struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
 	Parameters  Object `json:"parameters,omitempty"` // a JSON schema
+	// Strict holds the arguments to the schema while they are drawn.
+	Strict bool `json:"strict,omitempty"`
+}
+
+// CallMode says whether a reply has calls. The zero value leaves that to the model.
+type CallMode string
+
+// The other modes.
+const (
+	CallNone     CallMode = "none"
+	CallRequired CallMode = "required" // at least one, and no text
+)
+
+// ToolChoice narrows which calls a reply may make. The prompt shows every tool all the same.
+type ToolChoice struct {
+	Mode   CallMode `json:"mode,omitempty"`
+	Names  []string `json:"names,omitempty"`  // of the tools that may be called; by default all
+	Single bool     `json:"single,omitempty"` // at most one call
 }
 
 // ToolCall is the model's call of a tool.
@@ -102,6 +121,25 @@ func (r *Request) validateTools() error {
 		}
 		offered[tool.Name] = true
 	}
+	return nil
+}
+
+func (r *Request) validateChoice() error {
+	switch mode := r.ToolChoice.Mode; {
+	case mode != "" && mode != CallNone && mode != CallRequired:
+		return fmt.Errorf("there is no tool choice %.40q: choose none or required, or leave it out", mode)
+	case mode == CallRequired && len(r.Tools) == 0:
+		return errors.New("a call is required, but there are no tools: offer some")
+	}
+	for _, name := range r.ToolChoice.Names {
+		if !slices.ContainsFunc(r.Tools, func(tool Tool) bool { return tool.Name == name }) {
+			return fmt.Errorf("the chosen tool %.140q is not among the tools: offer it, or choose another", name)
+		}
+	}
+	return nil
+}
+
+func (r *Request) validateCalls() error {
 	for i, message := range r.Messages {
 		if message.Role != "assistant" && (len(message.ToolCalls) > 0 || message.Reasoning != "") {
 			return fmt.Errorf("message %d has tool calls or reasoning: give those only in an assistant's message", i+1)

@@ -88,8 +88,17 @@ type Backend interface {
 	// Its result ends that, and returns the peak in bytes.
 	WatchActivations() (stop func() (int64, error))
 
+	// Counts returns the totals since the backend was opened.
+	Counts() Counts
+
 	// Close ends the backend. Everything that it made must have been freed.
 	Close()
+}
+
+// Counts is the host's work on behalf of a device. Both are 0 for a backend that computes as it is called.
+type Counts struct {
+	Operations int64 // added to the device's graph
+	Waits      int64 // times that the host waited for the device
 }
 
 // Weight is one or more loaded matrices.

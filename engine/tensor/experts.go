@@ -9,8 +9,10 @@ type Pool interface {
 	// Parts returns the memory that a slot's expert is to be read into, in the order of Expert.PartSizes. A read may
 	// overwrite a part's spare capacity, and is direct when the part starts on Alignment.
 	Parts(slot int) [][]byte
-	// Install follows every Parts, once its read has ended, and makes what was written the slot's content.
+	// Install follows Parts, once its read has ended, and makes what was written the slot's content.
 	Install(slot int)
+	// Abandon takes the place of Install if nothing was written. The slot keeps its content.
+	Abandon(slot int)
 
 	// Run returns the weighted sum of each row's experts, [rows, hidden], without waiting for the routing.
 	// Slot e must hold expert e, for every expert.

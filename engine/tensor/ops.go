@@ -17,6 +17,12 @@ type Ops interface {
 	Settle(xs ...Tensor) error
 	// Read waits for x and copies its rows*cols values into values.
 	Read(x Tensor, values []float32) error
+	// Note puts aside the experts of a routing of one row, inside its scope and without waiting for them.
+	Note(Routing)
+	// Noted waits for the routings that were noted since its last call, outside any scope, and returns their experts in
+	// order, each routing's best first. They are valid until the next Note. Where the logits were not numbers, so may be
+	// any value. When it returns, no earlier work reads any slot.
+	Noted() ([]int32, error)
 
 	Maths
 }

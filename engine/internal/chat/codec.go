@@ -25,8 +25,8 @@ import (
 const (
 	// MaxInputBytes limits a raw prompt or a whole conversation. It is about a million tokens of English.
 	MaxInputBytes = 4 << 20
-	// MaxMessages limits a conversation's turns, since some templates take time quadratic in their number.
-	MaxMessages = 10_000
+	// MaxMessages limits a conversation's turns.
+	MaxMessages = generate.MaxMessages
 )
 
 var (

@@ -23,14 +23,21 @@ func (c *Codec) render(request *generate.Request) (string, error) {
 	case len(request.Messages) == 0:
 		return "", errors.New("the conversation is empty; send at least one message")
 	case len(request.Tools) > 0 && !c.format.HasCalls():
-		return "", errNoTools
+		return "", generate.Blame("tools", errNoTools)
 	}
-	if err := cmp.Or(checkInput(request), request.Thinking.CheckAmong(c.ThinkingChoices())); err != nil {
+	if err := cmp.Or(checkInput(request), generate.Blame("thinking", request.Thinking.CheckAmong(c.ThinkingChoices()))); err != nil {
 		return "", err
 	}
 	messages, err := pairResults(request.Messages)
 	if err != nil {
 		return "", err
+	}
+	var begun generate.Message
+	if last := len(messages) - 1; request.Continue {
+		messages, begun = messages[:last], messages[last]
+	}
+	if !c.format.HasCalls() {
+		messages = toolsAsText(messages)
 	}
 	conversation := template.Conversation{Tokens: c.named, Now: c.opened, Options: c.thinking[request.Thinking]}
 	for _, message := range c.format.Arrange(messages) {
@@ -44,7 +51,33 @@ func (c *Codec) render(request *generate.Request) (string, error) {
 	if err != nil {
 		return "", templateError(err)
 	}
+	if begun.Content != "" {
+		text += c.format.OpenText(text) + c.protect(begun.Content)
+	}
 	return text, nil
+}
+
+// toolsAsText suits a model that knows no tools: past calls join the assistant's text, and their results become the user's.
+func toolsAsText(messages []generate.Message) (plain []generate.Message) {
+	for i := 0; i < len(messages); {
+		message := messages[i]
+		if len(message.ToolCalls) > 0 {
+			message.Content, message.ToolCalls = strings.TrimPrefix(message.Content+"\n\n"+callsAsText(message.ToolCalls), "\n\n"), nil
+		}
+		var parts []string
+		for ; i < len(messages) && messages[i].Role == "tool"; i++ {
+			parts = append(parts, "Tool result: "+messages[i].Content)
+		}
+		if parts == nil {
+			plain, i = append(plain, message), i+1
+			continue
+		}
+		if i < len(messages) && messages[i].Role == "user" { // roles may have to alternate
+			parts, i = append(parts, messages[i].Content), i+1
+		}
+		plain = append(plain, generate.Message{Role: "user", Content: strings.Join(parts, "\n\n")})
+	}
+	return plain
 }
 
 // pairResults returns a copy of messages in which each call has an id, and each result that of its call. A result that

@@ -200,7 +200,7 @@ func TestATemplateWithoutToolsRefusesThemButShowsPastCalls(t *testing.T) {
 	_, err := codec.EncodeChat(&request)
 	wantError(t, err, "no tool calls")
 	request.Tools = nil
-	if text := decode(codec, encodeChat(t, codec, request)); !strings.Contains(text, `And the time.[{"name": "clock", "arguments": {}}]`) {
+	if text := decode(codec, encodeChat(t, codec, request)); !strings.Contains(text, "And the time.\n\n"+`[{"name": "clock", "arguments": {}}]`) {
 		t.Errorf("got %q", text)
 	}
 }

@@ -32,7 +32,7 @@ func (c *Codec) NewReply(request *generate.Request, prompt []int32, observer gen
 	if len(request.Messages) == 0 {
 		return r
 	}
-	r.markers, r.dropSpace = c.markers, c.pieces.dummySpace
+	r.markers, r.dropSpace = c.markers, c.pieces.dummySpace && !request.Continue
 	r.parser = c.format.NewParser(c.tail(prompt), request.Tools, generate.Observer{
 		Text: r.text.write, Reasoning: unlessStopped(r.text, observer.Reasoning), ToolCall: unlessStopped(r.text, observer.ToolCall),
 	})
@@ -77,6 +77,21 @@ func (r *Reply) Push(token int32) (stopped bool) {
 	r.write(r.characters(false))
 	return r.text.stopped
 }
+
+// IsText reports whether the token that was last pushed is part of the text.
+func (r *Reply) IsText(token int32) bool {
+	_, isMarker := r.markers[token]
+	return !isMarker && len(r.pieces.get(token)) > 0 && (r.parser == nil || r.parser.InText())
+}
+
+// InReasoning reports whether the token that was last pushed is part of the reasoning.
+func (r *Reply) InReasoning() bool { return r.parser != nil && r.parser.InReasoning() }
+
+// StopText returns the stop text that has ended the reply, or "".
+func (r *Reply) StopText() string { return r.text.met }
+
+// Bytes returns what a token adds to a text. That is nothing for a special one.
+func (c *Codec) Bytes(token int32) []byte { return c.pieces.get(token) }
 
 // Flush ends the reply and gives out what was held back. An unfinished character becomes U+FFFD.
 func (r *Reply) Flush() {

@@ -31,6 +31,18 @@ func TestCharactersArriveWhole(t *testing.T) {
 	}
 }
 
+func TestTheFirstTokensOfATextCountAsText(t *testing.T) {
+	codec := readFolder(t, "bytelevel").open(t)
+	for _, text := range []string{"🦊!", "\n a", "<b>"} {
+		reply := codec.NewReply(user("a"), nil, generate.Observer{Text: func(string) {}})
+		for i, token := range encodeText(t, codec, text) {
+			if reply.Push(token); len(codec.Bytes(token)) > 0 && !reply.IsText(token) {
+				t.Errorf("token %d of %q is not text", i, text)
+			}
+		}
+	}
+}
+
 func TestStopTextIsNeverStreamed(t *testing.T) {
 	for name := range tokenizerFolders {
 		codec := readFolder(t, name).open(t)

@@ -8,6 +8,7 @@ type stopFilter struct {
 	stops   []stopText
 	held    string
 	stopped bool
+	met     string // the stop text, once it has stopped
 }
 
 // newStopFilter ignores stop texts that are empty or not UTF-8.
@@ -35,6 +36,7 @@ func (f *stopFilter) write(text string) {
 			}
 		}
 		if completed > 0 {
+			f.met = f.held[i+1-completed : i+1]
 			f.release(i + 1 - completed)
 			f.stopped, f.held = true, ""
 			return

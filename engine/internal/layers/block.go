@@ -48,6 +48,13 @@ func (b *Block) Begin(ops tensor.Maths, stream tensor.Tensor, states States, see
 	return mid, nil
 }
 
+// Foresee returns what the block's router would choose if the stream reached it as it is now, in an earlier block.
+func (b *Block) Foresee(ops tensor.Maths, stream tensor.Tensor) tensor.Routing {
+	input, _ := b.FeedBranch.Leave(ops, stream)
+	_, routing := b.MoE.Route(ops, input)
+	return routing
+}
+
 // End returns the block's output, given the MLP's and the weighted sum of the experts'. Each is nil if the block has none.
 func (b *Block) End(ops tensor.Maths, mid Midway, dense, routed tensor.Tensor) tensor.Tensor {
 	fed := dense

@@ -25,9 +25,21 @@ type Decoder struct {
 	LogitCap   float32 // which the logits approach but never reach; optional
 }
 
+// Width returns the columns of the residual stream.
+func (d *Decoder) Width() int { return max(d.Streams, 1) * d.Hidden }
+
 // Embed returns the first block's input.
 func (d *Decoder) Embed(ops tensor.Maths, tokens []int32) tensor.Tensor {
-	return repeat(ops, scale(ops, ops.Embed(d.Embedding.loaded, tokens), d.EmbeddingScale), d.Streams)
+	return d.enter(ops, ops.Embed(d.Embedding.loaded, tokens))
+}
+
+// EmbedPicked is Embed for a token that is still on the device.
+func (d *Decoder) EmbedPicked(ops tensor.Maths, token tensor.Picked) tensor.Tensor {
+	return d.enter(ops, token.Embed(d.Embedding.loaded))
+}
+
+func (d *Decoder) enter(ops tensor.Maths, embedded tensor.Tensor) tensor.Tensor {
+	return repeat(ops, scale(ops, embedded, d.EmbeddingScale), d.Streams)
 }
 
 // Logits returns the scores of the token that follows the last row of the last block's output: [1, vocab].

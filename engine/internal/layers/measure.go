@@ -8,7 +8,7 @@ func (b *Block) Work() tensor.Work { return b.work }
 // Measure works out each block's [Block.Work], by running one token through it on shapes alone. It is the last step of
 // building a decoder.
 func (d *Decoder) Measure() {
-	stream := width(max(d.Streams, 1) * d.Hidden)
+	stream := width(d.Width())
 	for _, block := range d.Blocks {
 		m := &measurer{tensor.Work{Hidden: d.Hidden, Vocab: d.Vocab}}
 		states := make(States, len(block.states))

@@ -146,6 +146,20 @@ func (s States) Snapshot() (snapshots Snapshots) {
 	return snapshots
 }
 
+// Mark is Snapshot for undoing one token at no cost. It reports false if some state cannot be marked.
+func (s States) Mark(backend tensor.Lazy) (Snapshots, bool) {
+	marks := make(Snapshots, 0, len(s))
+	for _, state := range s {
+		mark := backend.Mark(state)
+		if mark == nil {
+			marks.Free()
+			return nil, false
+		}
+		marks = append(marks, mark)
+	}
+	return marks, true
+}
+
 // Restore returns to what Snapshot recorded.
 func (s States) Restore(snapshots Snapshots) {
 	for i, state := range s {

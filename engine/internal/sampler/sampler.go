@@ -12,9 +12,6 @@ import (
 	"sluice/engine/generate"
 )
 
-// negligible is how far below the best, in nats, a token is left out: a whole vocabulary of them weighs under 1e-7.
-const negligible = 30
-
 // neutral leaves the logits alone and takes the best, as transformers does when a model says nothing.
 var neutral = generate.Sampling{
 	RepetitionPenalty: new(1.0), PresencePenalty: new(0.0), FrequencyPenalty: new(0.0),
@@ -48,20 +45,21 @@ func Defaults(generationConfig []byte) (generate.Sampling, error) {
 // Sampler draws the tokens of one reply.
 type Sampler struct {
 	settings generate.Sampling // with no nil field
-	random   *rand.Rand
-	seen     map[int32]int // tokens of the prompt and the reply, with their counts in the reply; nil without penalties
-	kept     []candidate
-}
+	seen     map[int32]int     // tokens of the prompt and the reply, with their counts in the reply; nil without penalties
 
-type candidate struct {
-	id    int32
-	value float32 // a logit, and later a weight
+	// A draw takes any count of random numbers. Each starts its own stream, so that its count changes no later draw.
+	seeds, stream *rand.PCG
+	random        *rand.Rand // over stream
+
+	survey survey
+	kept   []candidate
 }
 
 // New returns a sampler for the reply to a prompt.
 func New(settings generate.Sampling, prompt []int32) *Sampler {
 	settings = settings.Or(neutral).Or(generate.Sampling{Seed: new(rand.Int64())})
-	s := &Sampler{settings: settings, random: rand.New(rand.NewPCG(uint64(*settings.Seed), 0x536c75696365))}
+	s := &Sampler{settings: settings, seeds: rand.NewPCG(uint64(*settings.Seed), 0x536c75696365), stream: &rand.PCG{}}
+	s.random = rand.New(s.stream)
 	if *settings.RepetitionPenalty != 1 || *settings.PresencePenalty != 0 || *settings.FrequencyPenalty != 0 {
 		s.seen = map[int32]int{}
 		for _, token := range prompt {
@@ -71,17 +69,30 @@ func New(settings generate.Sampling, prompt []int32) *Sampler {
 	return s
 }
 
-// Next draws a token from finite logits, which it may change.
+// Next draws a token from logits, which it may change. They are finite, or minus infinity for a token that is ruled out.
 func (s *Sampler) Next(logits []float32) int32 {
 	s.penalize(logits)
-	token := best(logits)
-	if *s.settings.Temperature > 0 {
-		token = s.draw(s.filter(logits, logits[token]))
+	s.survey.take(logits, *s.settings.Temperature)
+	token := s.survey.best()
+	if s.reseed(); *s.settings.Temperature > 0 && !math.IsInf(float64(s.survey.highest), 0) { // a penalty may overflow
+		token = s.draw()
 	}
+	s.count(token)
+	return token
+}
+
+// Replay leaves the sampler as if it had just drawn a token.
+func (s *Sampler) Replay(token int32) {
+	s.reseed()
+	s.count(token)
+}
+
+func (s *Sampler) reseed() { s.stream.Seed(s.seeds.Uint64(), s.seeds.Uint64()) }
+
+func (s *Sampler) count(token int32) {
 	if s.seen != nil {
 		s.seen[token]++
 	}
-	return token
 }
 
 func (s *Sampler) penalize(logits []float32) {
@@ -98,93 +109,66 @@ func (s *Sampler) penalize(logits []float32) {
 	}
 }
 
-// best returns the first of the highest logits.
-func best(logits []float32) int32 {
-	top, highest := 0, logits[0]
-	for id, logit := range logits {
-		if logit > highest {
-			top, highest = id, logit
-		}
+// draw without top-k first tries a token from the whole distribution, which stands if the filters would keep it. If
+// not, all that they keep ranks above it. Either way each kept token has its share, and most draws list none.
+func (s *Sampler) draw() int32 {
+	v, topK, topP, lightest := &s.survey, *s.settings.TopK, *s.settings.TopP, *s.settings.MinP
+	if topK > 0 && topK < len(v.logits) {
+		return s.drawKept(topP * s.keep(topK, v.floor(0)))
 	}
-	return int32(top)
+	token, least := v.drawAny(s.random)
+	stands, head := v.weight(v.logits[token]) >= lightest, math.Inf(1)
+	if topP < 1 {
+		ahead := v.ahead(token)
+		if stands && (ahead == 0 || ahead < topP*least) {
+			return token
+		}
+		total := v.total()
+		head = topP * total
+		stands = stands && ahead < head
+		// Tokens this light cannot together fill the tail, so none of them is in the head: spare sorting them.
+		lightest = max(lightest, (total-head)/float64(2*len(v.logits)))
+	}
+	if stands {
+		return token
+	}
+	s.keep(len(v.logits), max(v.logits[token], v.floor(lightest)))
+	return s.drawKept(head)
 }
 
-// filter returns the tokens that top-k, top-p and min-p leave, weighted so that the best has 1.
-func (s *Sampler) filter(logits []float32, highest float32) []candidate {
-	temperature := *s.settings.Temperature
-	s.kept = top(s.kept, logits, cmp.Or(*s.settings.TopK, len(logits)), highest-float32(negligible*temperature))
-	kept, total := s.kept, 0.0
-	for i := range kept {
-		kept[i].value = float32(math.Exp(float64(kept[i].value-highest) / temperature))
-		total += float64(kept[i].value)
+// keep lists the k best tokens that reach the floor, weighted so that the best has 1, and returns their total.
+func (s *Sampler) keep(k int, floor float32) (total float64) {
+	s.kept = s.survey.top(s.kept, k, floor)
+	if *s.settings.TopP < 1 {
+		slices.SortFunc(s.kept, falling)
 	}
-	if topP := *s.settings.TopP; topP < 1 {
-		// Tokens this light cannot together fill the tail, so none of them is in the head: spare sorting them.
-		kept = atLeast(kept, (1-topP)*total/float64(2*len(kept)))
-		slices.SortFunc(kept, falling)
+	for i, c := range s.kept {
+		s.kept[i].value = float32(s.survey.weight(c.value))
+		total += float64(s.kept[i].value)
+	}
+	return total
+}
+
+// drawKept draws from the fewest of the best kept tokens that together weigh head, less those that min-p drops.
+func (s *Sampler) drawKept(head float64) int32 {
+	kept := s.kept
+	if *s.settings.TopP < 1 {
 		count := 1
-		for sum := float64(kept[0].value); count < len(kept) && sum < topP*total; count++ {
+		for sum := float64(kept[0].value); count < len(kept) && sum < head; count++ {
 			sum += float64(kept[count].value)
 		}
 		kept = kept[:count]
 	}
-	return atLeast(kept, *s.settings.MinP)
-}
-
-func atLeast(candidates []candidate, weight float64) []candidate {
-	return slices.DeleteFunc(candidates, func(c candidate) bool { return float64(c.value) < weight })
-}
-
-func falling(a, b candidate) int {
-	return cmp.Or(cmp.Compare(b.value, a.value), cmp.Compare(a.id, b.id))
-}
-
-// top returns the k highest logits that reach the floor, reusing room. Their order is fixed but unspecified.
-func top(room []candidate, logits []float32, k int, floor float32) []candidate {
-	kept := room[:0]
-	cut := func() {
-		slices.SortFunc(kept, falling)
-		kept, floor = kept[:k], kept[k-1].value
-	}
-	for id, logit := range logits {
-		if logit < floor {
-			continue
-		}
-		if kept = append(kept, candidate{int32(id), logit}); len(kept) > 4*k {
-			cut()
-		}
-	}
-	if len(kept) > k {
-		cut()
-	}
-	return kept
-}
-
-func (s *Sampler) draw(candidates []candidate) int32 {
+	kept = slices.DeleteFunc(kept, func(c candidate) bool { return float64(c.value) < *s.settings.MinP })
 	var total float64
-	for _, c := range candidates {
+	for _, c := range kept {
 		total += float64(c.value)
 	}
 	left := s.random.Float64() * total
-	for _, c := range candidates {
+	for _, c := range kept {
 		if left -= float64(c.value); left < 0 {
 			return c.id
 		}
 	}
-	return candidates[len(candidates)-1].id
-}
-
-// TopLogprobs returns the count most probable tokens, in falling order.
-func TopLogprobs(logits []float32, count int) []generate.Logprob {
-	kept := top(nil, logits, count, -math.MaxFloat32)
-	slices.SortFunc(kept, falling)
-	var total float64
-	for _, logit := range logits {
-		total += math.Exp(float64(logit - kept[0].value))
-	}
-	logprobs := make([]generate.Logprob, len(kept))
-	for i, c := range kept {
-		logprobs[i] = generate.Logprob{ID: c.id, Value: float32(float64(c.value-kept[0].value) - math.Log(total))}
-	}
-	return logprobs
+	return kept[len(kept)-1].id
 }

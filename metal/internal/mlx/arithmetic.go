@@ -72,6 +72,11 @@ func (g *Graph) Where(condition, a, b Array) Array {
 // Argsort returns the indices that sort the last axis in ascending order. Equal values keep their order.
 func (g *Graph) Argsort(a Array) Array { return g.result(C.mlx_argsort_axis(g.out, a.c, -1, g.stream)) }
 
+// Argmax returns the index of the first highest value along the last axis, and removes it.
+func (g *Graph) Argmax(a Array) Array {
+	return g.result(C.mlx_argmax_axis(g.out, a.c, -1, false, g.stream))
+}
+
 // Softmax normalises the last axis, computing in float32.
 func (g *Graph) Softmax(a Array) Array {
 	return g.result(C.mlx_softmax_axis(g.out, a.c, -1, true, g.stream))

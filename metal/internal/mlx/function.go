@@ -49,6 +49,7 @@ func (f *Function) Free() {
 
 // call returns the results of something that takes a list of arrays and makes another.
 func (g *Graph) call(inputs []Array, count int, apply func(outputs *C.mlx_vector_array, inputs C.mlx_vector_array) C.int) []Array {
+	g.Operations++
 	var outputs C.mlx_vector_array
 	g.withList(inputs, func(list C.mlx_vector_array) { g.check(apply(&outputs, list)) })
 	results := g.elements(outputs, count)

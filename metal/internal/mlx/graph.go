@@ -13,12 +13,17 @@ func (a Array) Valid() bool { return a.c.ctx != nil }
 
 // Graph makes and evaluates arrays on one stream.
 type Graph struct {
+	Operations int64 // asked of MLX so far, including views
+	Waits      int64 // for a result, or for all work to end
+
 	stream C.mlx_stream
 	device Device
+	pipe   pipe
 	out    *C.mlx_array // where C leaves each result; empty between calls
 	scoped []Array      // what the open scopes own, innermost last
 	depth  int          // open scopes
 	held   int          // references from Hold that are not yet dropped
+	busy   bool         // work has been submitted since Synchronize
 	err    error
 }
 
@@ -38,6 +43,7 @@ func NewGraph(device Device) (*Graph, error) {
 
 // Close ends the graph, whose work must have finished.
 func (g *Graph) Close() {
+	g.pipe.close(g)
 	g.check(C.mlx_stream_free(g.stream))
 	g.stream = C.mlx_stream{}
 }
@@ -71,8 +77,13 @@ func (g *Graph) take(status C.int) Array {
 	return a
 }
 
-// result gives what a call left in g.out to the innermost scope.
+// result counts an operation, and gives what it left in g.out to the innermost scope.
 func (g *Graph) result(status C.int) Array {
+	g.Operations++
+	return g.own(status)
+}
+
+func (g *Graph) own(status C.int) Array {
 	if g.depth == 0 {
 		panic("mlx: an operation outside any scope")
 	}
@@ -104,10 +115,16 @@ func (g *Graph) Hold(a Array) Array {
 	return held
 }
 
+// Depth returns the number of open scopes.
+func (g *Graph) Depth() int { return g.depth }
+
+// Share returns a new reference to a, which the innermost scope owns.
+func (g *Graph) Share(a Array) Array { return g.own(C.mlx_array_set(g.out, a.c)) }
+
 // Adopt hands a reference from Hold to the innermost scope.
 func (g *Graph) Adopt(held Array) Array {
 	defer g.Drop(&held)
-	return g.result(C.mlx_array_set(g.out, held.c))
+	return g.Share(held)
 }
 
 // Drop gives up a reference from Hold, if *a is one, and clears *a.
@@ -139,6 +156,7 @@ func (g *Graph) Submit(arrays ...Array) {
 	if len(arrays) == 0 {
 		return
 	}
+	g.busy = true
 	g.withList(arrays, func(list C.mlx_vector_array) { g.check(C.mlx_async_eval(list)) })
 }
 
@@ -157,21 +175,34 @@ func (g *Graph) withList(arrays []Array, use func(C.mlx_vector_array)) {
 func (g *Graph) elements(list C.mlx_vector_array, count int) []Array {
 	arrays := make([]Array, count)
 	for i := range arrays {
-		arrays[i] = g.result(C.mlx_vector_array_get(g.out, list, C.size_t(i)))
+		arrays[i] = g.own(C.mlx_vector_array_get(g.out, list, C.size_t(i)))
 	}
 	return arrays
 }
 
-// Wait returns once a is computed, and reports whether it could be.
-func (g *Graph) Wait(a Array) bool { return g.check(C.mlx_array_eval(a.c)) }
+// Pace holds the host back until a submitted array is computed. The device has later work, so this counts as no wait.
+func (g *Graph) Pace(a Array) { g.check(C.mlx_array_eval(a.c)) }
 
 // Synchronize returns once all submitted work has finished and let go of its inputs.
-func (g *Graph) Synchronize() { g.check(C.mlx_synchronize(g.stream)) }
+func (g *Graph) Synchronize() {
+	if g.busy {
+		g.Waits++
+		g.busy = false
+		g.check(C.mlx_synchronize(g.stream))
+	}
+}
 
 // Bytes waits for a row-contiguous array of this many bytes and returns its memory, which lives as long as the array,
 // or nil on failure. On CUDA this moves the buffer to managed memory for good.
 func (g *Graph) Bytes(a Array, size int) []byte {
-	if !g.Wait(a) {
+	g.Waits++
+	g.busy = true
+	return g.Finished(a, size)
+}
+
+// Finished is Bytes for an array whose submission has been waited for.
+func (g *Graph) Finished(a Array, size int) []byte {
+	if !g.check(C.mlx_array_eval(a.c)) {
 		return nil
 	}
 	data := C.mlx_array_data_uint8(a.c)

@@ -89,7 +89,10 @@ func (g *Graph) LimitCache(bytes int64) {
 }
 
 // ClearCache gives those buffers back to the system.
-func (g *Graph) ClearCache() { g.check(C.mlx_clear_cache()) }
+func (g *Graph) ClearCache() {
+	g.pipe.close(g)
+	g.check(C.mlx_clear_cache())
+}
 
 // Wire keeps Metal's buffers resident, as far as Metal advises. It allocates nothing.
 func (g *Graph) Wire() {

@@ -18,6 +18,21 @@ const (
 	Float32  DType = C.MLX_FLOAT32
 )
 
+func (t DType) size() int {
+	switch t {
+	case Bool, Uint8:
+		return 1
+	case Float16, BFloat16:
+		return 2
+	default:
+		return 4
+	}
+}
+
+// CUDA keeps arrays of up to scalarBytes where the host writes them cheaply. PipeBytes is the most that goes to it at
+// once through a pipe, which holds that much twice in the host's memory.
+const scalarBytes, PipeBytes = 8, 8 << 20
+
 // ints returns values as the pointer and count that C takes.
 func ints(values []int) (*C.int, C.size_t) {
 	converted := make([]C.int, len(values), len(values)+1) // never a null pointer
@@ -34,8 +49,15 @@ type element interface {
 	byte | int32 | uint32 | float32
 }
 
-// Copy returns an array that holds a copy of data. On CUDA it is in managed memory.
+// Copy returns an array that holds a copy of data. On CUDA it may be in managed memory.
 func Copy[T element](g *Graph, data []T, dtype DType, shape ...int) Array {
+	bytes := dtype.size()
+	for _, size := range shape {
+		bytes *= size
+	}
+	if g.device == CUDA && bytes > scalarBytes && bytes <= PipeBytes {
+		return g.pipe.send(g, unsafe.Slice((*byte)(unsafe.Pointer(&data[0])), bytes), dtype, shape)
+	}
 	sizes, axes := ints(shape)
 	*g.out = C.mlx_array_new_data(unsafe.Pointer(&data[0]), sizes, C.int(axes), C.mlx_dtype(dtype))
 	if g.out.ctx == nil {

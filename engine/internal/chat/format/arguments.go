@@ -41,6 +41,11 @@ func readJSONCalls(_ *Parser, body string) (calls []generate.ToolCall) {
 	return calls
 }
 
+// jsonCallRule allows the name first, since that decides which arguments may follow.
+func jsonCallRule(g *grammar, tool Callable) string {
+	return g.rule(`"{\"name\":" " "?`, text(quote(tool.Name)+","), `" "? "\"arguments\":" " "?`, g.json(tool.Arguments), `"}"`)
+}
+
 func compact(valid generate.Object) generate.Object {
 	value := jsontext.Value(valid)
 	_ = value.Compact()
@@ -57,17 +62,27 @@ var pythonWords = map[string]string{"True": "true", "False": "false", "None": "n
 
 // typedCall makes a call of keys and values that were written as bare text, and that the tool's schema gives types.
 func (p *Parser) typedCall(name string, pairs [][2]string) []generate.ToolCall {
-	var root map[string]any
-	if tool := p.tool(name); tool != nil {
-		_ = json.Unmarshal([]byte(tool.Parameters), &root) // with no schema, no type is known
-	}
-	properties, _ := root["properties"].(map[string]any)
+	typesOf := argumentTypes(cmp.Or(p.tool(name), &generate.Tool{}).Parameters)
 	members := make([]string, len(pairs))
 	for i, pair := range pairs {
-		s := schema{root: root, followed: map[string]bool{}}
-		members[i] = quote(pair[0]) + ":" + typed(literal(pair[1]), s.types(properties[literal(pair[0])]))
+		members[i] = quote(pair[0]) + ":" + typed(literal(pair[1]), typesOf(literal(pair[0])))
 	}
 	return []generate.ToolCall{{Name: name, Arguments: generate.Object("{" + strings.Join(members, ",") + "}")}}
+}
+
+// argumentTypes returns what gives the types that a tool's parameters name for a key.
+func argumentTypes(parameters generate.Object) func(key string) []string {
+	var root map[string]any
+	_ = json.Unmarshal([]byte(parameters), &root) // with no schema, no type is known
+	properties, _ := root["properties"].(map[string]any)
+	return func(key string) []string {
+		return typeWalk{root: root, followed: map[string]bool{}}.types(properties[key])
+	}
+}
+
+// readsAsString reports whether bare text that spells a value of some kind is taken for a string.
+func readsAsString(kind string, types []string) bool {
+	return kind == "string" || slices.Contains(types, "string") && !slices.Contains(types, kind)
 }
 
 // typed returns text as JSON: the value that it spells, unless types allows a string and not that.
@@ -78,7 +93,7 @@ func typed(text string, types []string) string {
 	if json.Unmarshal([]byte(bare), &value) != nil {
 		return quote(text)
 	}
-	if kind := typeOf(value); kind == "string" || slices.Contains(types, "string") && !slices.Contains(types, kind) {
+	if readsAsString(typeOf(value), types) {
 		return quote(text)
 	}
 	return bare
@@ -100,14 +115,14 @@ func typeOf(value any) string {
 	return "null"
 }
 
-// schema is one walk of a tool's parameters.
-type schema struct {
+// typeWalk is one walk of a tool's parameters.
+type typeWalk struct {
 	root     map[string]any
 	followed map[string]bool // references, which may form a cycle
 }
 
 // types returns the JSON types that a part of the schema names.
-func (s schema) types(part any) (types []string) {
+func (s typeWalk) types(part any) (types []string) {
 	node, _ := part.(map[string]any)
 	list := func(key string) []any {
 		if items, isList := node[key].([]any); isList || node[key] == nil {

@@ -14,8 +14,9 @@ const gemmaQuote = `<|"|>`
 //	<|channel>thought\n…<channel|>text<|tool_call>call:weather{city:<|"|>Oslo<|"|>,days:[1,2]}<tool_call|>
 var gemma = tags{
 	thinkOpen: "<|channel>", thinkLabel: "thought", thinkClose: "<channel|>", thinksAnywhere: true,
-	callOpens: []string{"<|tool_call>"}, callClose: "<tool_call|>", inner: []string{gemmaQuote}, readCalls: readGemmaCall,
-}.family(family{signs: []string{"<|turn>"}, ends: []string{"<turn|>", "<|tool_response>"}})
+	callOpens: []string{"<|tool_call>"}, callClose: "<tool_call|>", inner: []string{gemmaQuote},
+	readCalls: readGemmaCall, callRule: gemmaCallRule,
+}.family(family{signs: []string{"<|turn>"}, ends: []string{"<turn|>", "<|tool_response>"}, sortsKeys: true})
 
 // readGemmaCall respells the arguments as JSON, and leaves it to JSON's rules to find them malformed.
 func readGemmaCall(p *Parser, body string) []generate.ToolCall {

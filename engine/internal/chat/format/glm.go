@@ -10,7 +10,7 @@ import (
 //
 //	<think>…</think>text<tool_call>weather<arg_key>city</arg_key><arg_value>Oslo</arg_value></tool_call>
 var glm = tags{
-	callOpens: []string{"<tool_call>"}, callClose: "</tool_call>", readCalls: readGLMCall,
+	callOpens: []string{"<tool_call>"}, callClose: "</tool_call>", readCalls: readGLMCall, callRule: glmCallRule,
 	inner: []string{"<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"},
 }.family(family{signs: []string{"<arg_key>"}, ends: []string{"<|user|>", "<|observation|>"}})
 
@@ -29,4 +29,10 @@ func readGLMCall(p *Parser, body string) []generate.ToolCall {
 		pairs = append(pairs, [2]string{strings.TrimSpace(pair[0]), pair[1]})
 	}
 	return p.typedCall(strings.TrimSpace(name), pairs)
+}
+
+func glmCallRule(g *grammar, tool Callable) string {
+	return g.rule(text(tool.Name), g.bareArguments(tool, "", "</arg_value>", func(key, value string) string {
+		return g.rule(`"\n"?`, g.marker("<arg_key>"), key, g.marker("</arg_key>"), `"\n"?`, g.marker("<arg_value>"), value)
+	}))
 }

@@ -18,8 +18,9 @@ var harmony = &family{
 	markers: slices.Concat(harmonyOpens, harmonyCloses, []string{"<|constrain|>"}),
 	ends:    []string{"<|return|>", "<|call|>"}, goesOn: "<|end|>",
 
-	hasCalls: true, arrange: arrangeHarmony,
-	start: func(p *Parser, _ string) section { return harmonyMessage(p) },
+	hasCalls: true, arrange: arrangeHarmony, replyRule: harmonyReplyRule,
+	start:    func(p *Parser, _ string) section { return harmonyMessage(p) },
+	openText: func(string) string { return "<|channel|>final<|message|>" },
 }
 
 var (

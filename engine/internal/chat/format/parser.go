@@ -27,6 +27,7 @@ type section struct {
 	ends     []string // as the parser reads them
 	lane     *lane    // where its text goes; nil if that is gathered
 	optional bool     // it is empty, unless one of its ends comes next after white space
+	thenText bool     // if it proves empty, what it has held is text
 	// next is given any gathered text and the marker that was found, or "" for none.
 	next func(body, found string) section
 }
@@ -69,6 +70,12 @@ func (p *Parser) Push(text string) {
 	for p.advance(false) {
 	}
 }
+
+// InText reports whether what was last pushed belongs to the text, unless it proves to lead up to a marker.
+func (p *Parser) InText() bool { return p.section.lane == &p.text || p.section.thenText }
+
+// InReasoning reports whether what was last pushed belongs to the reasoning.
+func (p *Parser) InReasoning() bool { return p.section.lane == &p.reasoning }
 
 // Flush ends the reply, and gives out what was held back.
 func (p *Parser) Flush() {

@@ -9,7 +9,7 @@ import (
 // qwenXML is the format of Qwen3.5 and later, and of the Coder models. Each tag and value has its own line:
 //
 //	<think>…</think>text<tool_call><function=weather><parameter=city>Oslo</parameter></function></tool_call>
-var qwenXML = tags{callOpens: []string{"<tool_call>"}, callClose: "</tool_call>", readCalls: readXMLCall}.
+var qwenXML = tags{callOpens: []string{"<tool_call>"}, callClose: "</tool_call>", readCalls: readXMLCall, callRule: xmlCallRule}.
 	family(family{signs: []string{"<tool_call>", "<function="}, keysAsTags: true})
 
 var (
@@ -33,4 +33,11 @@ func readXMLCall(p *Parser, body string) []generate.ToolCall {
 		rest = rest[len(parameter[0])-len(parameter[3]):]
 	}
 	return p.typedCall(function[1], pairs)
+}
+
+func xmlCallRule(g *grammar, tool Callable) string {
+	arguments := g.bareArguments(tool, "\n", "</parameter>", func(key, value string) string {
+		return g.rule(`"<parameter="`, key, `">\n"`, value, `"\n"`)
+	})
+	return g.rule(text("<function="+tool.Name+">\n"), arguments, `"</function>"`)
 }

@@ -19,23 +19,39 @@ type tags struct {
 	inner     []string // the markers inside a call
 	// readCalls reads what stands between a call's markers. It returns nil if that is malformed.
 	readCalls func(p *Parser, body string) []generate.ToolCall
+	// callRule is its counterpart, for one call. With no callClose, the calls are a JSON list of those.
+	callRule func(g *grammar, tool Callable) string
 }
 
 func (t tags) family(f family) *family {
 	t.thinkOpen, t.thinkClose = cmp.Or(t.thinkOpen, "<think>"), cmp.Or(t.thinkClose, "</think>")
 	f.markers = slices.Concat([]string{t.thinkOpen, t.thinkClose, t.callClose}, t.callOpens, t.inner)
-	f.hasCalls, f.start = t.readCalls != nil, t.start
+	f.hasCalls, f.start, f.openText, f.replyRule = t.readCalls != nil, t.start, t.openText, t.replyRule
 	return &f
 }
 
+func (t *tags) openText(prompt string) string {
+	if strings.HasSuffix(strings.TrimSpace(prompt), t.thinkOpen+t.thinkLabel) {
+		return t.thinkClose
+	}
+	return ""
+}
+
+// opensReasoning reports whether a prompt that ends with tail has opened the reasoning.
+func (t *tags) opensReasoning(f *Format, tail string) bool {
+	return strings.HasSuffix(strings.TrimSpace(tail), f.Token(t.thinkOpen)+t.thinkLabel)
+}
+
 func (t *tags) start(p *Parser, tail string) section {
-	opened := strings.HasSuffix(strings.TrimSpace(tail), p.Token(t.thinkOpen)+t.thinkLabel)
-	return p.optional([]string{t.thinkOpen}, func(_, found string) section {
+	opened := t.opensReasoning(p.Format, tail)
+	first := p.optional([]string{t.thinkOpen}, func(_, found string) section {
 		if opened || found != "" {
 			return t.reasoning(p)
 		}
 		return t.text(p)
 	})
+	first.thenText = !opened
+	return first
 }
 
 func (t *tags) reasoning(p *Parser) section {

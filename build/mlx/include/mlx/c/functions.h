@@ -44,6 +44,7 @@ int mlx_array_eval(mlx_array a);
 
 // Arrays and lists of them.
 mlx_array mlx_array_new_data(const void* data, const int* shape, int axes, mlx_dtype dtype);
+int mlx_load(mlx_array* result, const char* file, mlx_stream s);
 int mlx_array_set(mlx_array* result, mlx_array a);
 const uint8_t* mlx_array_data_uint8(mlx_array a);
 int mlx_array_free(mlx_array a);
@@ -98,6 +99,7 @@ int mlx_tanh(mlx_array* result, mlx_array a, mlx_stream s);
 int mlx_negative(mlx_array* result, mlx_array a, mlx_stream s);
 int mlx_sigmoid(mlx_array* result, mlx_array a, mlx_stream s);
 int mlx_argsort_axis(mlx_array* result, mlx_array a, int axis, mlx_stream s);
+int mlx_argmax_axis(mlx_array* result, mlx_array a, int axis, bool keepdims, mlx_stream s);
 int mlx_softmax_axis(mlx_array* result, mlx_array a, int axis, bool precise, mlx_stream s);
 int mlx_sum_axis(mlx_array* result, mlx_array a, int axis, bool keepdims, mlx_stream s);
 
@@ -126,6 +128,13 @@ int mlx_fast_scaled_dot_product_attention(mlx_array* result, mlx_array q, mlx_ar
                                           bool force_fused,
 #endif
                                           mlx_stream s);
+
+// Other machines.
+bool mlx_distributed_is_available(const char* backend);
+int mlx_distributed_init(mlx_distributed_group* result, bool strict, const char* backend);
+int mlx_distributed_send(mlx_array* result, mlx_array a, int to, mlx_distributed_group group, mlx_stream s);
+int mlx_distributed_recv(mlx_array* result, const int* shape, size_t axes, mlx_dtype dtype, int from,
+                         mlx_distributed_group group, mlx_stream s);
 
 // Custom kernels.
 mlx_vector_string mlx_vector_string_new_data(const char** texts, size_t count);

@@ -13,6 +13,7 @@ typedef struct { void* ctx; } mlx_vector_array;
 typedef struct { void* ctx; } mlx_closure;
 typedef struct { void* ctx; } mlx_device;
 typedef struct { void* ctx; } mlx_device_info;
+typedef struct { void* ctx; } mlx_distributed_group;
 typedef struct { void* ctx; } mlx_stream;
 typedef struct { void* ctx; } mlx_string;
 typedef struct { void* ctx; } mlx_vector_string;
