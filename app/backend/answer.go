@@ -76,6 +76,7 @@ type answer struct {
 }
 
 func (a *answer) run(ctx context.Context, observer Observer) (*Result, error) {
+	defer a.precedence.goFirst()()
 	const attempts = 5 // each lost only to a load that someone else asked for meanwhile
 	for range attempts {
 		loaded, err := a.Load(ctx, a.conversation.Model, a.options.Load, observer.Progress)

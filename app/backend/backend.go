@@ -5,7 +5,8 @@
 // package itself links no model code.
 //
 // A [Backend] may be used from many goroutines. Loading, generating and unloading take turns; everything else,
-// importing and the guard included, goes on beside them. Its locks are taken in the order turn, guarding, statusLock.
+// importing and the guard included, goes on beside them. A [Guest] gives way to every other user of the model.
+// Its locks are taken in the order turn, guarding, statusLock.
 package backend
 
 import (
@@ -51,6 +52,8 @@ type Config struct {
 
 	// InBudget puts this process under the budget together with its worker. A window's web view is kept apart.
 	InBudget bool
+	// Spare is how many bytes of the budget this process may then take between two requests, as a server does.
+	Spare int64
 	// FlagsOnly leaves the stored budget, guard and KV window aside, so that only [LoadOptions] choose them.
 	FlagsOnly bool
 
@@ -72,6 +75,7 @@ type Backend struct {
 
 	chats   lazyHistory
 	imports atomic.Int32 // under way
+	fetches atomic.Int32 // calls of Keep that have succeeded
 
 	closing context.Context // ends with Close, and cancels everything with it
 	close   context.CancelFunc
@@ -79,9 +83,12 @@ type Backend struct {
 	background sync.WaitGroup // the guard and the announcer
 	changes    chan struct{}  // holds a value while there is something to announce
 
+	precedence precedence
+
 	turn  chan struct{} // holds a value while someone uses the fields below
 	model *process
 	asked loadRequest // what model was loaded with, or the resting one
+	reach *reach      // likewise, if it is remote
 
 	workerLock string // in place of the usual one, while a measurement holds that
 

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"sluice/app/internal/clitest"
 	"sluice/engine/generate"
 	"sluice/engine/guard"
+	"sluice/experts"
 )
 
 var executable string
@@ -108,6 +110,38 @@ func TestOneModelIsGoneBeforeTheNextLoads(t *testing.T) {
 	}
 }
 
+func TestAnotherPredictorLoadsAgainAndGivesTheSameTokens(t *testing.T) {
+	b := openAt(t, t.TempDir(), executable, "olmoe")
+	must(b.Load(t.Context(), "olmoe", onCPU, nil))
+	want := must(b.Generate(t.Context(), hello, Observer{})).TokenIDs
+	for _, predictor := range experts.Predictors {
+		earlier, options := b.model, LoadOptions{Backend: "cpu", Slots: 4, Predictor: string(predictor)}
+		must(b.Load(t.Context(), "olmoe", options, nil))
+		if got := must(b.Generate(t.Context(), hello, Observer{})).TokenIDs; b.model == earlier || !slices.Equal(got, want) {
+			t.Errorf("%s gave %v, want %v from a new process", predictor, got, want)
+		}
+	}
+	earlier := b.model
+	_, err := b.Load(t.Context(), "olmoe", LoadOptions{Predictor: "oracle"}, nil)
+	if wantError(t, err, `"oracle"`, "lookahead"); b.model != earlier {
+		t.Error("a mistyped predictor unloaded the model")
+	}
+}
+
+func TestOnlyALoadThatDoesNotFitHasNoRoom(t *testing.T) {
+	home := t.TempDir()
+	first, second := openAt(t, home, executable, "olmoe"), openAt(t, home, executable)
+	_, err := first.Load(t.Context(), "olmoe", LoadOptions{Backend: "cpu", Budget: 1}, nil)
+	if _, noRoom := errors.AsType[NoRoomError](err); !noRoom {
+		t.Errorf("a budget of one byte gave %#v", err)
+	}
+	must(first.Load(t.Context(), "olmoe", onCPU, nil))
+	_, err = second.Load(t.Context(), "olmoe", onCPU, nil)
+	if _, noRoom := errors.AsType[NoRoomError](err); noRoom || err == nil {
+		t.Errorf("a model that another process holds gave %#v", err)
+	}
+}
+
 func TestASecondProcessIsToldWhoHoldsTheModel(t *testing.T) {
 	home := t.TempDir()
 	first, second := openAt(t, home, executable, "olmoe"), openAt(t, home, executable)
@@ -166,8 +200,10 @@ func TestTheSelfCheckStepsDownOnceAndSaysSo(t *testing.T) {
 		checks        int
 	}{
 		{`nothing`, "", 1},
-		{`*'"no_compile":false'*`, "without its fused kernels,", 2},
-		{`*'"copy_slots":false'*`, "copies experts into their slots", 3},
+		{`*'"no_lazy":false'*`, "without working ahead,", 2},
+		{`*'"no_compile":false'*`, "without its fused kernels,", 3},
+		{`*'"copy_slots":false'*`, "copies experts into their slots", 4},
+		{`*'"copy_slots":false'* | *'"no_lazy":false'*`, "without its fused kernels or working ahead,", 5},
 	} {
 		worker, selfChecks := crashingWorker(t, c.pattern)
 		b := openAt(t, t.TempDir(), worker, "olmoe")

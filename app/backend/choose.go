@@ -19,8 +19,13 @@ var steps = []struct {
 	note string
 }{
 	{wire.MLXMode{}, ""},
+	{wire.MLXMode{NoLazy: true}, "MLX runs without working ahead"},
 	{wire.MLXMode{NoCompile: true}, "MLX runs without its fused kernels"},
 	{wire.MLXMode{NoCompile: true, CopySlots: true}, "MLX runs without its fused kernels, and copies experts into their slots"},
+	{
+		wire.MLXMode{NoCompile: true, CopySlots: true, NoLazy: true},
+		"MLX runs without its fused kernels or working ahead, and copies experts into their slots",
+	},
 }
 
 // verdict is the outcome of the self-check. It is a cache: losing it only repeats the check.

@@ -24,6 +24,8 @@ type Diagnosis struct {
 	Arithmetic    []Line        `json:"arithmetic"`
 	PrefixBytes   *int64        `json:"prefix_cache_bytes"`
 	PrefixCap     int64         `json:"prefix_cache_cap_bytes"` // 0 if it is off
+	RemoteBytes   int64         `json:"remote_cache_bytes"`
+	RemoteCap     int64         `json:"remote_cache_cap_bytes"` // likewise
 
 	Home          string   `json:"-"` // a report may be posted, so it names no path
 	Folders       []Folder `json:"-"`
@@ -45,6 +47,7 @@ func (b *Backend) Diagnose(ctx context.Context, progress func(Progress)) (*Diagn
 		return nil, err
 	}
 	d.Arithmetic, d.PrefixCap = b.Arithmetic(), b.Settings().PrefixCap()
+	d.RemoteBytes, d.RemoteCap = b.RemoteCacheBytes(), b.Settings().RemoteCap()
 	if bytes, err := b.PrefixBytes(); err == nil {
 		d.PrefixBytes = &bytes
 	} else {

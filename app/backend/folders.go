@@ -146,14 +146,17 @@ func (b *Backend) modelsOn(s shelf) ([]Model, error) {
 	}
 	models, seen := make([]Model, len(entries)), make([]seenModel, len(entries))
 	for i, entry := range entries {
-		models[i] = Model{Name: entry.Name, Bytes: entry.Bytes, Folder: s.path}
+		models[i] = Model{Name: entry.Name, Bytes: entry.Bytes, Folder: s.path, sources: entry.Sources}
 		if entry.Manifest != nil {
 			models[i].ModelType, models[i].source = entry.Manifest.ModelType, entry.Manifest.Source
+		}
+		if entry.Remote != nil {
+			models[i].RemoteBytes = entry.Remote.Bytes
 		}
 		if entry.Err != nil {
 			models[i].Problem = entry.Err.Error()
 		}
-		seen[i] = seenModel{entry.Name, models[i].ModelType, models[i].source, entry.Bytes}
+		seen[i] = seenModel{entry.Name, models[i].ModelType, models[i].source, entry.Bytes, models[i].RemoteBytes}
 	}
 	if s.chosen {
 		b.remember(s.path, seen)
@@ -174,6 +177,8 @@ type seenModel struct {
 	ModelType string `json:"model_type"`
 	Source    string `json:"source"`
 	Bytes     int64  `json:"bytes"`
+
+	RemoteBytes int64 `json:"remote_bytes,omitempty"`
 }
 
 func (b *Backend) seenFile() string { return filepath.Join(b.config.Home, "folders.json") }
@@ -203,7 +208,7 @@ func (b *Backend) remember(folder string, models []seenModel) {
 func (b *Backend) recall(folder string, cause error) (models []Model) {
 	for _, seen := range b.readSeen()[folder] {
 		models = append(models, Model{
-			Name: seen.Name, ModelType: seen.ModelType, Bytes: seen.Bytes, Folder: folder, source: seen.Source,
+			Name: seen.Name, ModelType: seen.ModelType, Bytes: seen.Bytes, RemoteBytes: seen.RemoteBytes, Folder: folder, source: seen.Source,
 			Unavailable: true, Problem: fmt.Sprintf("model %q cannot be used while %v", seen.Name, cause),
 		})
 	}

@@ -245,6 +245,9 @@ func (b *Backend) stands(standing *wire.Standing) {
 			s.Loaded.ResidentShare, s.Loaded.BudgetTokens = standing.ResidentShare(), standing.BudgetTokens
 		}
 	})
+	if standing.CacheProblem != "" {
+		b.notify(fmt.Sprintf("Remote experts could not all be kept in the disk cache, which changes no reply: %s.", standing.CacheProblem))
+	}
 	if standing.SaveProblem != "" {
 		b.notify(fmt.Sprintf("Cached prefixes could not be kept on disk, which changes no reply: %s.", standing.SaveProblem))
 	}

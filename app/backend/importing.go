@@ -12,9 +12,13 @@ import (
 
 // ImportRequest names a model to import.
 type ImportRequest struct {
-	Source   string `json:"source"`             // a folder, a file in it, owner/repo or its URL
+	Source   string `json:"source"`             // a folder, a file in it, owner/repo, its URL, or the URL of a pack
 	Name     string `json:"name,omitempty"`     // by default the source's
 	Quantize string `json:"quantize,omitempty"` // "4", "8" or "none"
+	// Keep is how many percent of the experts of a pack on a server come to this disk, and Key is that server's, in place
+	// of SLUICE_REMOTE_KEY. Credentials that worked are remembered.
+	Keep float64 `json:"keep,omitempty"`
+	Key  Secret  `json:"key,omitempty"`
 	// Folder is where the pack goes, and joins the library if it is new. By default it is where an unfinished import
 	// of the name is, or else the settings' ImportFolder.
 	Folder string `json:"folder,omitempty"`
@@ -26,7 +30,7 @@ type ImportRequest struct {
 // Imported describes a new pack.
 type Imported struct {
 	Name  string   `json:"name"`
-	Bytes int64    `json:"bytes"`
+	Bytes int64    `json:"bytes"` // on this disk
 	Notes []string `json:"notes"` // sentences for the user
 }
 
@@ -44,14 +48,21 @@ func (b *Backend) Import(ctx context.Context, request ImportRequest, progress fu
 		return nil, err
 	}
 	if err := b.checkName(job.Name, into); err != nil {
-		return nil, fmt.Errorf("cannot import %s: %w", request.Source, err)
+		return nil, fmt.Errorf("cannot import %s: %w", storage.Shown(request.Source), err)
 	}
 	if err := b.AddFolder(into.path); err != nil {
 		return nil, err
 	}
 	var imported Imported
+	if job.Access != (storage.Access{}) {
+		progress = b.rememberOnceAdmitted(storage.Source{URL: job.Source, Access: job.Access}, progress)
+		defer b.forgetAccess(job.Source) // unless something is left that needs it
+	}
 	if err := b.callOnce(ctx, wire.Command{Import: job}, progress, &imported); err != nil {
 		return nil, err
+	}
+	if job.Access != (storage.Access{}) { // a removal meanwhile did not see this import, and may have forgotten them
+		b.rememberAccess(storage.Source{URL: job.Source, Access: job.Access})
 	}
 	_, _ = b.discard(job.Name) // an earlier attempt in another folder, which is of no use now
 	_, _ = b.modelsOn(into)    // so that it is remembered
@@ -78,10 +89,18 @@ func (b *Backend) planImport(request ImportRequest) (*wire.Import, shelf, error)
 	if err := into.Available(); inLibrary && err != nil {
 		return nil, shelf{}, fmt.Errorf("%w, or import into another folder (--into)", err)
 	}
-	return &wire.Import{
+	job := &wire.Import{
 		Library: into.path, Chosen: into.chosen, Source: request.Source, Name: name, Quantize: request.Quantize,
-		ResumeFolder: !request.KeepNothing, Threads: defaultThreads(),
-	}, into, nil
+		ResumeFolder: !request.KeepNothing, Threads: defaultThreads(), Keep: request.Keep,
+	}
+	if storage.NamesPack(request.Source) {
+		sources, err := b.nameSources([]string{request.Source}, request.Key)
+		if err != nil {
+			return nil, shelf{}, err
+		}
+		job.Source, job.Access = sources[0].URL, sources[0].Access
+	}
+	return job, into, nil
 }
 
 // checkName refuses a name that any folder has, connected or not, or that something else has where the pack would go.
@@ -111,6 +130,11 @@ func (b *Backend) DiscardUnfinished(name string) error {
 }
 
 func (b *Backend) discard(name string) (discarded bool, err error) {
+	for _, left := range b.leftovers() {
+		if left.Request.Name == name && storage.NamesPack(left.Request.Source) {
+			defer b.forgetAccess(left.Request.Source)
+		}
+	}
 	for _, s := range b.shelves() {
 		there, err := s.Discard(name)
 		if err != nil {
@@ -127,7 +151,7 @@ func (b *Backend) leftovers() []Unfinished {
 	for _, s := range b.shelves() {
 		entries, _ := s.Unfinished()
 		for _, e := range entries {
-			all = append(all, Unfinished{ImportRequest{Source: e.Source, Name: e.Name, Quantize: e.Quantize, Folder: s.path}, e.Bytes})
+			all = append(all, Unfinished{ImportRequest{Source: e.Source, Name: e.Name, Quantize: e.Quantize, Keep: e.Keep, Folder: s.path}, e.Bytes})
 		}
 	}
 	return all

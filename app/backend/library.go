@@ -15,13 +15,16 @@ import (
 type Model struct {
 	Name      string `json:"name"`
 	ModelType string `json:"model_type"`
-	Bytes     int64  `json:"bytes"`
+	Bytes     int64  `json:"bytes"`             // on this disk
 	Problem   string `json:"problem,omitempty"` // why it cannot be opened
+
+	RemoteBytes int64 `json:"remote_bytes"` // of experts that are on a server; 0 unless the model is remote
 
 	Folder      string `json:"folder"`      // of the library, that holds it
 	Unavailable bool   `json:"unavailable"` // its disk is unplugged
 
-	source string // as in its manifest
+	source  string   // as in its manifest
+	sources []string // of a remote model
 }
 
 // ModelInfo describes a pack.
@@ -42,6 +45,9 @@ type ModelInfo struct {
 
 	TableBytes   int64    `json:"table_bytes"` // of embeddings that stay on disk
 	TableFormats []string `json:"table_formats"`
+
+	Remote *RemoteInfo `json:"remote,omitempty"` // nil for an ordinary model
+	Split  *Hosts      `json:"split,omitempty"`  // nil if it loads on this machine alone
 
 	origin string // as in its manifest
 }
@@ -106,14 +112,20 @@ func (b *Backend) notFound(name string) error {
 	return storage.NotFound(name, names)
 }
 
-// openPack also returns the library folder that holds the pack.
-func (b *Backend) openPack(name string) (*storage.Pack, string, error) {
+// find is place for a model that must be there now.
+func (b *Backend) find(name string) (place, error) {
 	at, found := b.place(name)
 	if !found {
-		return nil, "", b.notFound(name)
+		return at, b.notFound(name)
 	}
-	if at.gone != nil {
-		return nil, "", at.gone
+	return at, at.gone
+}
+
+// openPack also returns the library folder that holds the pack.
+func (b *Backend) openPack(name string) (*storage.Pack, string, error) {
+	at, err := b.find(name)
+	if err != nil {
+		return nil, "", err
 	}
 	pack, err := at.Open(at.name)
 	return pack, at.path, err
@@ -144,10 +156,14 @@ func (b *Backend) Info(name string) (*ModelInfo, error) {
 	}
 	defer pack.Close()
 	info := &ModelInfo{
-		Model:  Model{Name: name, ModelType: pack.ModelType, Bytes: pack.Bytes(), Folder: library},
+		Model:  Model{Name: name, ModelType: pack.ModelType, Bytes: pack.Bytes() - pack.RemoteBytes(), RemoteBytes: pack.RemoteBytes(), Folder: library},
 		Source: pack.Source, Imported: pack.Imported, Folder: pack.Dir, FormatVersion: pack.Version,
 		ExpertLayers: len(pack.Experts), DenseFormats: []string{}, ExpertFormats: []string{}, TableFormats: []string{},
 		origin: pack.Origin,
+	}
+	info.Split, _ = b.Split(name) // a load says what is wrong with one that cannot be read
+	if pack.Remote != nil {
+		info.Remote = b.describeRemote(name, pack)
 	}
 	note := func(formats *[]string, m storage.Matrix) {
 		if m.Rows > 1 && !slices.Contains(*formats, m.String()) {
@@ -187,14 +203,18 @@ func (b *Backend) ImportedFrom(source string) (*ModelInfo, error) {
 	return nil, err
 }
 
-// Check reads a whole pack against its checksums. The progress may be nil.
+// Check reads all that this disk has of a pack against its checksums, and asks a remote one's sources whether they still
+// have it. The progress may be nil.
 func (b *Backend) Check(ctx context.Context, name string, progress func(Progress)) error {
 	pack, _, err := b.openPack(name)
 	if err != nil {
 		return err
 	}
 	defer pack.Close()
-	return pack.Check(ctx, progress)
+	if err := pack.Check(ctx, progress); err != nil || pack.Remote == nil {
+		return err
+	}
+	return b.checkSources(ctx, name, pack)
 }
 
 // Remove deletes a model, or what an unfinished import of it left. A worker that has it loaded keeps its open files.
@@ -206,7 +226,12 @@ func (b *Backend) Remove(name string) error {
 		if pack, err := b.identify(name); err == nil {
 			_ = b.removeTunings(pack) // one that stays is stale
 		}
+		_ = b.SetSplit(name, nil) // one that stays shows at the next load, with its remedy
+		remote := at.Remains(at.name)
 		err := at.Remove(at.name)
+		if err == nil && remote != nil {
+			b.dropRemote(remote)
+		}
 		_, _ = b.modelsOn(at.shelf) // so that it is not remembered
 		return err
 	}

@@ -24,34 +24,49 @@ type loadRequest struct {
 	options LoadOptions // only those that cannot change while it is loaded
 	stacked string      // a file to read the experts from instead
 	untuned bool
+	part    part
 }
 
 // Load brings a model into memory. Any other is gone before it starts, so the two never add up. A model that is there
 // already takes a new budget, guard or prefix cache as it is. The progress may be nil.
 func (b *Backend) Load(ctx context.Context, name string, options LoadOptions, progress func(Progress)) (loaded *Loaded, err error) {
-	if err := options.Validate(); err != nil {
-		return nil, err
-	}
-	pack, err := b.identify(name) // a mistyped name should not cost the model that is loaded
+	asked, err := b.loadRequest(name, options) // a mistyped name should not cost the model that is loaded
 	if err != nil {
 		return nil, err
 	}
-	err = b.inTurn(ctx, "loading", func(ctx context.Context) error {
-		asked := loadRequest{pack: pack, name: name, options: b.fixedOptions(options)}
-		if b.asked != asked {
-			b.unload()
-		}
-		b.steer(func(o *LoadOptions) { *o = options })
-		if !b.modelAnswers() || b.outgrown() {
-			b.unload()
-			if err := b.load(ctx, asked, progress); err != nil {
-				return err
-			}
-		}
-		loaded = b.Status().Loaded
-		return nil
+	defer b.precedence.goFirst()()
+	err = b.inTurn(ctx, "loading", func(ctx context.Context) (err error) {
+		loaded, err = b.ensureLoaded(ctx, asked, options, progress)
+		return err
 	})
 	return loaded, err
+}
+
+func (b *Backend) loadRequest(name string, options LoadOptions) (loadRequest, error) {
+	if err := options.Validate(); err != nil {
+		return loadRequest{}, err
+	}
+	pack, err := b.identify(name)
+	if err != nil {
+		return loadRequest{}, err
+	}
+	part, err := b.firstPart(name)
+	return loadRequest{pack: pack, name: name, options: b.fixedOptions(options), part: part}, err
+}
+
+// ensureLoaded needs the turn.
+func (b *Backend) ensureLoaded(ctx context.Context, asked loadRequest, options LoadOptions, progress func(Progress)) (*Loaded, error) {
+	if b.asked != asked {
+		b.unload()
+	}
+	b.steer(func(o *LoadOptions) { *o = options })
+	if !b.modelAnswers() || b.outgrown() || b.reachChanged() {
+		b.unload()
+		if err := b.load(ctx, asked, progress); err != nil {
+			return nil, err
+		}
+	}
+	return b.Status().Loaded, nil
 }
 
 // modelAnswers reports whether there is a worker that lives and can read its pack.
@@ -105,6 +120,13 @@ func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Pro
 	if err != nil {
 		return fmt.Errorf("the model's process did not start (%w): keep the sluice command beside this program", err)
 	}
+	if b.reach, err = b.planReach(asked); err != nil {
+		return err
+	}
+	place, err := b.startSplit(ctx, asked, progress)
+	if err != nil {
+		return err
+	}
 	if b.model, err = b.startWorker(b.stands); err != nil {
 		return err
 	}
@@ -112,10 +134,15 @@ func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Pro
 	request := wire.Load{
 		Library: asked.pack.library, Name: asked.pack.name, Title: asked.name, Lock: cmp.Or(b.workerLock, b.lockFile()),
 		Holder: describeHolder("has " + asked.name + " loaded"),
-		MLX:    mode, CountParent: b.config.InBudget, Home: b.config.Home, Build: build, Sink: options.Sink, Window: options.Window,
-		Slots: options.Slots, Threads: cmp.Or(options.Threads, defaultThreads()), Policy: options.Policy, Stacked: asked.stacked,
+		MLX:    mode, Home: b.config.Home, Build: build, Sink: options.Sink, Window: options.Window,
+		Slots: options.Slots, Threads: cmp.Or(options.Threads, defaultThreads()), Stacked: asked.stacked,
+		Policy: options.Policy, Predictor: options.Predictor, CountParent: b.config.InBudget, ParentSpare: b.config.Spare,
+		Split: place,
 	}
-	if !asked.untuned {
+	if b.reach != nil {
+		request.Remote = b.reach.options
+	}
+	if !asked.untuned && place == nil { // a split's machines must cut a prompt alike
 		request.Tuned = b.tuned(asked.pack, mode, options.Threads)
 	}
 	var loaded Loaded
@@ -126,7 +153,8 @@ func (b *Backend) load(ctx context.Context, asked loadRequest, progress func(Pro
 		b.dismiss()
 		return err
 	}
-	b.asked, loaded.Notes = asked, append([]string{}, notes...)
+	b.asked, loaded.Notes = asked, append(append([]string{}, notes...), b.reachNotes(asked)...)
+	loaded.Notes = append(loaded.Notes, splitNotes(&loaded)...)
 	b.changeStatus(func(s *Status) { s.Resting, b.story.restingShort = "", false })
 	b.describe(&loaded)
 	b.steer(nil)
@@ -139,6 +167,7 @@ func describeHolder(doing string) string {
 
 // Unload gives back all of the model's memory, once any reply has ended and its prefixes are saved.
 func (b *Backend) Unload(ctx context.Context) error {
+	defer b.precedence.goFirst()()
 	return b.inTurn(ctx, "idle", func(context.Context) error {
 		b.unload()
 		return nil
@@ -179,7 +208,7 @@ func (b *Backend) wake(ctx context.Context, progress func(Progress)) error {
 	if err != nil {
 		return err
 	}
-	return b.load(ctx, loadRequest{pack: pack, name: b.asked.name, options: b.asked.options}, progress)
+	return b.load(ctx, loadRequest{pack: pack, name: b.asked.name, options: b.asked.options, part: b.asked.part}, progress)
 }
 
 // Generate asks the loaded model for a reply, reusing what it shares with the last request. A cancel is no error: the
@@ -194,6 +223,7 @@ func (b *Backend) generate(ctx context.Context, model string, request Request, o
 	if err := cmp.Or(request.Validate(), checkEncoding(&request)); err != nil {
 		return nil, err
 	}
+	defer b.precedence.goFirst()()
 	var result *Result
 	err := b.inTurn(ctx, "generating", func(ctx context.Context) (err error) {
 		if model != "" && b.asked.name != model {
@@ -239,16 +269,20 @@ func cancelled() *Result {
 // MakeRoom takes room from the loaded model, if there is one, for a message that this process is about to read and to
 // pass to [Backend.Ask]. The room is kept until the next reply. A message that has none gets a [*FullError].
 func (b *Backend) MakeRoom(ctx context.Context, textBytes int) error {
+	return b.expect(ctx, wire.Expect{TextBytes: textBytes, Storing: true})
+}
+
+func (b *Backend) expect(ctx context.Context, expected wire.Expect) error {
 	return b.inTurn(ctx, "idle", func(ctx context.Context) error {
 		if b.model == nil {
 			return nil
 		}
-		return b.model.call(ctx, wire.Command{Expect: &wire.Expect{TextBytes: textBytes, Storing: true}}, Observer{}, new(bool))
+		return b.model.call(ctx, wire.Command{Expect: &expected}, Observer{}, new(bool))
 	})
 }
 
 // CountTokens returns how many tokens a model would read for a request's messages, or for its raw prompt. The loaded
-// model counts within its budget, once any reply has ended, and refuses a text that has no room there with a
+// model counts within its budget, once any reply but a guest's has ended, and refuses a text that has no room there with a
 // [*FullError]. For any other a worker loads the tokenizer alone.
 func (b *Backend) CountTokens(ctx context.Context, model string, request Request) (tokens int, err error) {
 	if len(request.Messages) == 0 && request.Prompt == "" {
@@ -263,6 +297,7 @@ func (b *Backend) CountTokens(ctx context.Context, model string, request Request
 	}
 	command, counted := wire.Command{Count: &wire.Count{Library: pack.library, Name: pack.name, Request: request}}, false
 	if loaded := b.Status().Loaded; loaded != nil && loaded.Name == model {
+		done := b.precedence.goFirst()
 		err = b.inTurn(ctx, "idle", func(ctx context.Context) error {
 			if b.model == nil || b.asked.pack != pack {
 				return nil
@@ -273,6 +308,7 @@ func (b *Backend) CountTokens(ctx context.Context, model string, request Request
 			}
 			return err
 		})
+		done()
 	}
 	if err == nil && !counted {
 		err = b.callOnce(ctx, command, nil, &tokens)
@@ -295,7 +331,7 @@ func (b *Backend) ThinkingChoices(ctx context.Context, model string) (choices []
 // checkEncoding refuses bytes that JSON would silently replace on their way to the worker.
 func checkEncoding(request *Request) error {
 	if slices.ContainsFunc(request.Texts(), func(text *string) bool { return !utf8.ValidString(*text) }) {
-		return errors.New("the text is not valid UTF-8: save it as UTF-8 and try again")
+		return generate.Blame(request.TextField(), errors.New("the text is not valid UTF-8: save it as UTF-8 and try again"))
 	}
 	return nil
 }

@@ -42,6 +42,12 @@ type LoadOptions struct {
 	Sink    int    `json:"sink,omitempty"`    // only with a window
 	Window  int    `json:"window,omitempty"`  // tokens of bounded KV, which is lossy
 
+	Predictor string `json:"predictor,omitempty"` // one of experts.Predictors
+
+	// These concern only a remote model.
+	Remote      Secret `json:"-"`                      // more sources: see [LoadOptions.AddRemote]
+	RemoteCache int64  `json:"remote_cache,omitempty"` // bytes on disk, or RemoteCacheOff
+
 	// These can change while the model is loaded.
 	Budget      int64  `json:"budget,omitempty"`       // bytes
 	Guard       string `json:"guard,omitempty"`        // a preset
@@ -64,9 +70,14 @@ func (o LoadOptions) Validate() error {
 	case o.Sink != 0 && o.Window == 0:
 		return fmt.Errorf("a sink of %d tokens needs a window: give one (--window), or leave the sink out", o.Sink)
 	}
-	_, err := experts.ParsePolicy(o.Policy)
+	_, noPolicy := experts.ParsePolicy(o.Policy)
+	_, noPredictor := experts.ParsePredictor(o.Predictor)
+	err := cmp.Or(noPolicy, noPredictor)
 	if o.PrefixCache != 0 && o.PrefixCache != PrefixCacheOff {
 		err = cmp.Or(err, checkPrefixCache(o.PrefixCache))
+	}
+	if o.RemoteCache != 0 && o.RemoteCache != RemoteCacheOff {
+		err = cmp.Or(err, checkRemoteCache(o.RemoteCache))
 	}
 	return cmp.Or(err, checkBound(o.Sink, o.Window))
 }

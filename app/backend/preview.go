@@ -65,5 +65,6 @@ func (b *Backend) fit(ctx context.Context, name, backend string) (*Fit, error) {
 // measurement asks for the backend and threads that a load would have.
 func (b *Backend) measurement(ctx context.Context, backend string) (*wire.Measure, error) {
 	mode, _, err := b.chooseBackend(ctx, backend, nil)
-	return &wire.Measure{Load: wire.Load{MLX: mode, CountParent: b.config.InBudget, Threads: defaultThreads()}}, err
+	load := wire.Load{MLX: mode, CountParent: b.config.InBudget, Threads: defaultThreads(), Remote: b.cacheOptions(LoadOptions{})}
+	return &wire.Measure{Load: load}, err
 }

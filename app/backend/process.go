@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"sluice/app/backend/internal/wire"
+	"sluice/engine/generate"
 )
 
 const (
@@ -113,7 +114,7 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 		case <-answered:
 			return
 		case <-ctx.Done():
-			_ = p.send(wire.Command{Cancel: true}) // a dead worker shows in its events
+			_ = p.send(wire.Command{Cancel: true, Suspend: errors.Is(context.Cause(ctx), generate.ErrSuspended)}) // a dead worker shows in its events
 		}
 		select {
 		case <-answered:
@@ -128,6 +129,10 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 			return cmp.Or(ctx.Err(), p.died())
 		case event.Full != nil:
 			return cmp.Or[error](ctx.Err(), event.Full)
+		case event.Field != nil:
+			return cmp.Or[error](ctx.Err(), event.Field)
+		case event.NoRoom:
+			return cmp.Or[error](ctx.Err(), NoRoomError(event.Error))
 		case event.Error != "":
 			return cmp.Or(ctx.Err(), errors.New(event.Error))
 		case event.Done != nil:
@@ -140,6 +145,10 @@ func (p *process) call(ctx context.Context, command wire.Command, observer Obser
 			observer.Reasoning(event.Reasoning)
 		case event.ToolCall != nil && observer.ToolCall != nil:
 			observer.ToolCall(*event.ToolCall)
+		case event.Start != nil && observer.Start != nil:
+			observer.Start(*event.Start)
+		case event.Token != nil && observer.Token != nil:
+			observer.Token(*event.Token)
 		}
 	}
 }

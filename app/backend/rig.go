@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -19,7 +18,7 @@ const inheritedDescriptor = 200
 type Machine = wire.Machine
 
 // NoRoomError refuses a load that the budget or the guard's limit does not hold.
-type NoRoomError struct{ error }
+type NoRoomError = wire.NoRoomError
 
 // Rig is the model's place, lent to a measurement. It loads under the guard, and keeps no prefixes on disk.
 type Rig struct{ b *Backend }
@@ -27,6 +26,7 @@ type Rig struct{ b *Backend }
 // Measuring runs work with no model loaded, while all other use of a model waits, or in another process is refused. A model
 // that was loaded before is resting afterwards, so the next request loads it again.
 func (b *Backend) Measuring(ctx context.Context, work func(context.Context, Rig) error) error {
+	defer b.precedence.goFirst()()
 	return b.inTurn(ctx, "measuring", func(ctx context.Context) error {
 		asked, status := b.asked, b.Status()
 		var options LoadOptions
@@ -82,10 +82,6 @@ func (r Rig) load(ctx context.Context, name, stacked string, options LoadOptions
 	options.PrefixCache = PrefixCacheOff
 	b.steer(func(o *LoadOptions) { *o = options })
 	if err := b.load(ctx, loadRequest{pack: pack, name: name, options: options, stacked: stacked}, progress); err != nil {
-		// A worker's errors arrive as text.
-		if strings.Contains(err.Error(), " MiB is too small for ") || strings.Contains(err.Error(), ", but the machine can spare ") {
-			return nil, NoRoomError{err}
-		}
 		return nil, err
 	}
 	return b.Status().Loaded, nil

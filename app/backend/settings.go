@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"sluice/engine/guard"
+	"sluice/storage"
 )
 
 const (
@@ -47,7 +48,28 @@ type Settings struct {
 	PrefixCacheOff bool   `json:"prefix_cache_off"` // they are neither read from the disk nor written to it
 	Sink           int    `json:"sink"`             // tokens; only with a window
 	Window         int    `json:"window"`           // tokens of bounded KV, which is lossy; 0 for none
+
+	RemoteCache    int64 `json:"remote_cache"`     // the most that the experts of remote models take on disk, in bytes
+	RemoteCacheOff bool  `json:"remote_cache_off"` // they are neither read from the disk nor written to it
+
+	API    APISettings `json:"api"`
+	APIKey Secret      `json:"-"` // so that only settings.json holds it; "" for none
 }
+
+// APISettings say how the window serves the local API. The server judges them, so a bad one costs no other setting.
+type APISettings struct {
+	On       bool     `json:"on"`
+	Listen   string   `json:"listen"` // HOST:PORT; "" for the default
+	Origins  []string `json:"origins"`
+	Hosts    []string `json:"hosts"`
+	Fallback bool     `json:"fallback"` // a request for an unknown model gets the chosen one
+}
+
+// Secret is a text that does not show when it is printed.
+type Secret string
+
+// Format prints the same for every secret and verb.
+func (Secret) Format(out fmt.State, _ rune) { fmt.Fprint(out, "(hidden)") }
 
 // PrefixCap returns the most that cached prefixes take on disk, or 0 if they are not kept there.
 func (s Settings) PrefixCap() int64 {
@@ -57,15 +79,34 @@ func (s Settings) PrefixCap() int64 {
 	return s.PrefixCache
 }
 
+// RemoteCap returns the most that cached remote experts take on disk, or 0 if they are not kept there.
+func (s Settings) RemoteCap() int64 {
+	if s.RemoteCacheOff {
+		return 0
+	}
+	return s.RemoteCache
+}
+
 type storedSettings struct {
 	Version int `json:"version"`
 	Settings
+	StoredKey Secret `json:"api_key,omitempty"`
 }
 
 func defaultSettings() Settings {
 	return Settings{
 		Folders: []string{}, Hotkey: "alt+space", Appearance: "system",
-		Guard: guard.Balanced, IdleMinutes: 30, PrefixCache: DefaultPrefixCache, Sink: DefaultSink,
+		Guard: guard.Balanced, IdleMinutes: 30, PrefixCache: DefaultPrefixCache, Sink: DefaultSink, RemoteCache: DefaultRemoteCache,
+		API: APISettings{Origins: []string{}, Hosts: []string{}},
+	}
+}
+
+// fillLists leaves no list nil, which the page would get as null.
+func (s *Settings) fillLists() {
+	for _, list := range []*[]string{&s.Folders, &s.API.Origins, &s.API.Hosts} {
+		if *list == nil {
+			*list = []string{}
+		}
 	}
 }
 
@@ -87,7 +128,7 @@ func (s *Settings) validate() error {
 	case s.IdleMinutes < 0 || s.IdleMinutes > maxIdleMinutes:
 		return fmt.Errorf("the idle time is %d minutes: give up to %d, or 0 for never", s.IdleMinutes, maxIdleMinutes)
 	}
-	return cmp.Or(checkPrefixCache(s.PrefixCache), checkBound(s.Sink, s.Window))
+	return cmp.Or(checkPrefixCache(s.PrefixCache), checkRemoteCache(s.RemoteCache), checkBound(s.Sink, s.Window))
 }
 
 var errBadSettings = errors.New("damaged")
@@ -110,7 +151,8 @@ func (b *Backend) Settings() Settings {
 }
 
 // ChangeSettings saves a change to the latest settings, and returns them. After an error they are as they were.
-// The change runs under a lock, and must not call the backend. A loaded model follows it at once, but for its KV window.
+// The change runs under a lock, and must not call the backend. A loaded model follows it at once, but for its KV window
+// and its remote cache, which wait for the next [Backend.Load].
 func (b *Backend) ChangeSettings(change func(*Settings)) (Settings, error) {
 	var before, settings Settings
 	err := b.withDataLock(func() (err error) {
@@ -118,13 +160,12 @@ func (b *Backend) ChangeSettings(change func(*Settings)) (Settings, error) {
 			return err
 		}
 		before = settings
-		if change(&settings); settings.Folders == nil {
-			settings.Folders = []string{}
-		}
+		change(&settings)
+		settings.fillLists()
 		if err := settings.validate(); err != nil {
 			return err
 		}
-		return saveJSON(b.settingsFile(), storedSettings{settingsVersion, settings})
+		return saveJSON(b.settingsFile(), storedSettings{settingsVersion, settings, settings.APIKey})
 	})
 	if err != nil {
 		return b.Settings(), fmt.Errorf("the settings were not saved: %w", err)
@@ -132,6 +173,12 @@ func (b *Backend) ChangeSettings(change func(*Settings)) (Settings, error) {
 	b.steer(nil)
 	if settings.PrefixCache < before.PrefixCache {
 		b.capPrefixes(settings.PrefixCache)
+	}
+	if settings.RemoteCache < before.RemoteCache {
+		storage.TrimCache(b.remoteCacheDir(), settings.RemoteCache)
+	}
+	if settings.RemoteCap() != before.RemoteCap() {
+		b.fits.Clear()
 	}
 	return settings, nil
 }
@@ -166,9 +213,8 @@ func (b *Backend) readSettings() (Settings, error) {
 	if err != nil {
 		return defaultSettings(), fmt.Errorf("%w (%w)", errBadSettings, err)
 	}
-	if stored.Folders == nil {
-		stored.Folders = []string{}
-	}
+	stored.fillLists()
+	stored.APIKey = stored.StoredKey
 	return stored.Settings, nil
 }
 

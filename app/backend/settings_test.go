@@ -1,6 +1,8 @@
 package backend
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -51,7 +53,8 @@ func TestVersionOneSettingsStillOpen(t *testing.T) {
 	want := Settings{
 		Model: "olmoe", Budget: 8 << 30, Folders: []string{"/Volumes/Grün/Models"}, ImportFolder: "/Volumes/Grün/Models",
 		Hotkey: "ctrl+space", Appearance: "dark", Expanded: true,
-		Guard: "balanced", IdleMinutes: 30, PrefixCache: DefaultPrefixCache, Sink: DefaultSink,
+		Guard: "balanced", IdleMinutes: 30, PrefixCache: DefaultPrefixCache, Sink: DefaultSink, RemoteCache: DefaultRemoteCache,
+		API: APISettings{Origins: []string{}, Hosts: []string{}},
 	}
 	if got := b.Settings(); !reflect.DeepEqual(got, want) || len(b.Notices()) > 0 {
 		t.Errorf("got %+v, with the notices %q", got, b.Notices())
@@ -109,5 +112,32 @@ func TestBadMemorySettingsAreRefused(t *testing.T) {
 		if wantError(t, err, remedy); !reflect.DeepEqual(after, defaultSettings()) {
 			t.Errorf("the settings are %+v", after)
 		}
+	}
+}
+
+func TestTheAPIKeyIsKeptInTheSettingsFileAlone(t *testing.T) {
+	const key = "31415926535"
+	home := t.TempDir()
+	b := openAt(t, home, executable)
+	if s := b.Settings(); s.API.On || s.APIKey != "" {
+		t.Errorf("the defaults are %+v", s)
+	}
+	must(b.ChangeSettings(func(s *Settings) { s.API, s.APIKey = APISettings{On: true, Hosts: []string{"desk.example"}}, key }))
+	must(b.ChangeSettings(func(s *Settings) { s.Expanded = true }))
+
+	s := openAt(t, home, executable).Settings()
+	if want := (APISettings{On: true, Origins: []string{}, Hosts: []string{"desk.example"}}); !reflect.DeepEqual(s.API, want) || s.APIKey != key {
+		t.Errorf("got %+v, with the key %q", s.API, string(s.APIKey))
+	}
+	if mode := must(os.Stat(b.settingsFile())).Mode().Perm(); mode != 0o600 {
+		t.Errorf("the file's mode is %v", mode)
+	}
+	for _, damaged := range []string{`{"api_key": ` + key + `}`, `{"api_key": "` + key, `{"api_key": "` + key + `", "budget": -1}`} {
+		putFile(t, b.settingsFile(), damaged)
+		b.Settings()
+	}
+	shown := fmt.Sprintf("%v %+[1]v %#[1]v %s %q", s, must(json.Marshal(s)), b.Notices())
+	if strings.Contains(shown, key) || len(b.Notices()) != 3 {
+		t.Errorf("the key shows, or a notice is missing: %s", shown)
 	}
 }

@@ -35,6 +35,13 @@ func (b *Backend) Tune(ctx context.Context, name string, o TuneOptions, progress
 	if err = cmp.Or(options.Validate(), err); err != nil {
 		return nil, err
 	}
+	info, err := b.Info(name)
+	if err == nil {
+		err = info.NeedLocal("a tuning")
+	}
+	if err != nil {
+		return nil, err
+	}
 	var result Tuning
 	err = b.Measuring(ctx, func(ctx context.Context, _ Rig) error {
 		b.steer(func(o *LoadOptions) { *o = options })

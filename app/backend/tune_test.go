@@ -32,6 +32,7 @@ func TestTheNextLoadUsesWhatWasKeptUntilItIsForgotten(t *testing.T) {
 	if loaded := must(b.Load(t.Context(), "olmoe", onCPU, nil)); loaded.Tuned != nil || loaded.Threads != defaultThreads() {
 		t.Errorf("an untuned model is %+v", loaded)
 	}
+	must(b.Load(t.Context(), "olmoe", LoadOptions{Backend: "cpu", Threads: 19}, nil)) // as below, since each has working memory
 	want := must(b.Generate(t.Context(), request, Observer{}))
 
 	tuned := Tuned{Kernels: "plain", MLPChunk: 64, PrefillChunk: 128, Threads: 19, ReadDepth: 2}

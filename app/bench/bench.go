@@ -1,6 +1,6 @@
 // Package bench measures a model of the library, through the real engine and under the guard, and leaves a report.
 //
-// A suite lists its cases before anything runs, and then takes its samples in steps. A step that does not fit skips its
+// A suite lists its cases before its first sample, and then takes its samples in steps. A step that does not fit skips its
 // case; any other error ends the run, whose report is then partial. The report is saved between steps, marked partial
 // until the end, so a kill loses little. Nothing else is written: the rig keeps no history and no prefixes on disk.
 //
@@ -34,6 +34,8 @@ type suite struct {
 	Suite
 	repeats int                    // by default
 	work    func(repeats int) work // a guess, until the suite has planned its steps
+	// predictor is for the report's settings, if the suite does not take the run's.
+	predictor string
 	// declare adds the suite's cases and charts to the report, and returns what measures them.
 	declare func(r *run, repeats int) func(context.Context) error
 }
@@ -53,7 +55,7 @@ type Options struct {
 	Model   string              `json:"model"`
 	Suites  []string            `json:"suites"`  // none means quick; one report holds them all
 	Repeats int                 `json:"repeats"` // 0 for each suite's own number
-	Load    backend.LoadOptions `json:"load"`    // only its backend, budget, threads and guard count
+	Load    backend.LoadOptions `json:"load"`    // only its backend, budget, threads, guard and predictor count
 	Out     string              `json:"-"`       // a folder for the exported files, or ""
 }
 

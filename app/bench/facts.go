@@ -6,11 +6,13 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"sluice/app/backend"
 	"sluice/app/bench/internal/sensors"
 	"sluice/app/bench/report"
+	"sluice/experts"
 	"sluice/storage"
 )
 
@@ -66,6 +68,19 @@ func modelFacts(info *backend.ModelInfo) []report.Fact {
 		report.Text("Model type", info.ModelType), number("Pack size", &info.Bytes, report.Bytes),
 		report.Text("Dense weights", strings.Join(info.DenseFormats, "; ")), report.Text("Experts", experts),
 	}
+}
+
+// predictorFacts names the run's predictor only if some suite takes it.
+func predictorFacts(chosen []suite, asked string) (facts []report.Fact) {
+	if slices.ContainsFunc(chosen, func(s suite) bool { return s.predictor == "" }) {
+		facts = append(facts, report.Text("Predictor", cmp.Or(asked, string(experts.Auto))))
+	}
+	for _, s := range chosen {
+		if s.predictor != "" {
+			facts = append(facts, report.Text(s.Title+": predictor", s.predictor))
+		}
+	}
+	return facts
 }
 
 func loadFacts(l *backend.Loaded, guard, prompts string) []report.Fact {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"sluice/app/bench/report"
+	"sluice/experts"
 	"sluice/storage"
 )
 
@@ -19,9 +20,10 @@ var layoutSuite = suite{
 		Description: "Cold decoding from the pack's contiguous records, against parallel reads from stacked tensors. " +
 			"It needs disk space for a temporary copy of the experts.",
 	},
-	repeats: 6,
-	work:    layoutWork,
-	declare: declareLayout,
+	repeats:   6,
+	predictor: string(experts.None),
+	work:      layoutWork,
+	declare:   declareLayout,
 }
 
 func layoutWork(repeats int) work { return layoutQuestion.work().cold().times(2 * (1 + repeats)) }
@@ -33,7 +35,7 @@ func declareLayout(r *run, repeats int) func(context.Context) error {
 	r.addChart(report.Chart{Title: "Cold decode", Kind: report.Bars, Metrics: []string{decodeSpeed}})
 	r.addChart(report.Chart{Title: "Where a token's time goes", Kind: report.Stack, Metrics: hostTimes})
 	r.addMethod("the experts are copied, on the pack's disk, into one tensor for each part of a layer, as MLX checkpoints have " +
-		"them. Each sample loads the model with a quarter of its experts in slots, or as many as fit, and decodes from one layout. " +
+		"them. Each sample loads the model with a quarter of its experts in slots, or as many as fit, and decodes from one layout with no predictor. " +
 		"Both sides choose the same experts, and read as many at once, past the page cache and straight into their slots, and checksum every " +
 		"byte. The pack takes one read for an expert; the stacked side starts one for each of its parts, all in parallel. Its tensors " +
 		"are aligned, which a safetensors file's are not, and freshly written.")
@@ -59,14 +61,16 @@ func measureLayout(ctx context.Context, r *run, records, stacked string, repeats
 	defer file.Close()
 	defer r.rig.Unload() // whose process holds the copy too
 
-	cases := []placed{{records, placement{slots: slots}}, {stacked, placement{slots: slots, stacked: file}}}
+	at := placement{slots: slots, predictor: experts.None} // so that both sides make the same reads, and wait for them
+	cases := []placed{{id: records, placement: at}, {id: stacked, placement: at}}
+	cases[1].stacked = file
 	expert := r.pack.Experts[0].PartSizes()
 	for i, reads := range []int{1, len(expert)} {
 		r.caseOf(cases[i].id).Parameters = []report.Fact{
 			number("Slots a layer", &slots, ""), number("Expert", new(storage.RecordSize(expert)), report.Bytes), number("Reads for each", &reads, ""),
 		}
 	}
-	metrics := append([]string{decodeSpeed, prefillSpeed, hitRate, bytesPerToken, peakMemory}, hostTimes...)
+	metrics := append([]string{decodeSpeed, prefillSpeed, hitRate, bytesPerToken, peakMemory}, r.breakdown()...)
 	var steps []step
 	for repeat := 0; repeat <= repeats; repeat++ {
 		for _, c := range rotated(cases, repeat+1) {

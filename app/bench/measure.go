@@ -15,16 +15,18 @@ import (
 	"sluice/app/backend"
 	"sluice/app/bench/report"
 	"sluice/engine/generate"
+	"sluice/experts"
 )
 
 // pausePatience is how long a reply may wait for the guard to find room before its case is skipped.
 const pausePatience = time.Minute
 
-// placement says where a model keeps its experts. The zero value leaves it to the budget.
+// placement says where a model keeps its experts. The zero value leaves it to the budget and the run's options.
 type placement struct {
-	slots   int
-	policy  string
-	stacked *os.File
+	slots     int
+	policy    experts.Policy
+	predictor experts.Predictor
+	stacked   *os.File
 }
 
 // load starts the model cold, and returns the milliseconds that it took.
@@ -34,7 +36,8 @@ func (r *run) load(ctx context.Context, at placement) (millis *float64, err erro
 		return nil, fmt.Errorf("the pack could not be put out of the page cache: %w", err)
 	}
 	options, first, began := r.options.Load, r.loaded == nil, time.Now()
-	options.Slots, options.Policy = at.slots, at.policy
+	options.Slots, options.Policy = at.slots, string(at.policy)
+	options.Predictor = cmp.Or(string(at.predictor), options.Predictor)
 	var loaded *backend.Loaded
 	if at.stacked == nil {
 		loaded, err = r.rig.Load(ctx, r.options.Model, options, nil)
@@ -224,13 +227,16 @@ func (a *reply) with(ids ...string) *reply {
 
 func (a *reply) measured() values {
 	perToken := func(total float64) *float64 { return report.Value(total / float64(len(a.TokenIDs)-1)) }
-	host := a.Timing.DecodeTime
+	host, guessed := a.Timing.DecodeTime, a.Timing.Prefetch
 	all := values{
 		decodeSpeed: a.DecodeTPS, prefillSpeed: a.PromptTPS, firstToken: a.TTFTMillis, firstText: a.shown, wallTime: &a.wall,
 		reusedTokens: count(a.ReusedPrefixTokens), restoreTime: a.RestoreMillis, hitRate: a.CacheHitRate,
 		bytesRead: count(a.SSDBytes), bytesPerToken: perToken(float64(a.Timing.DecodeBytes)),
 		stallTime: perToken(1000 * host.Stall), layersTime: perToken(1000 * host.Layers), routingTime: perToken(1000 * host.Routing),
 		expertsTime: perToken(1000 * host.Experts), logitsTime: perToken(1000 * host.Logits), samplingTime: perToken(1000 * host.Sampling),
+		waits: perToken(float64(a.Timing.DecodeWaits)), operations: perToken(float64(a.Timing.DecodeOperations)),
+		recall:      report.Value(float64(guessed.Foreseen) / float64(guessed.Choices)), // unavailable if nothing was guessed
+		wastedBytes: perToken(float64(guessed.WastedBytes)), guessingShare: perToken(float64(guessed.Tokens)),
 	}
 	if a.PeakMemoryBytes != nil {
 		all[peakMemory] = count(*a.PeakMemoryBytes)
@@ -239,6 +245,14 @@ func (a *reply) measured() values {
 		all[readerSpeed] = report.Value(1000 * float64(tokens) / (a.wall - *a.shown))
 	}
 	return all
+}
+
+// breakdown lists the metrics that explain a token's time. Only MLX has a device to give work to and wait for.
+func (r *run) breakdown() []string {
+	if r.loaded.Backend == "mlx" {
+		return append([]string{waits, operations}, hostTimes...)
+	}
+	return hostTimes
 }
 
 func inMillis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

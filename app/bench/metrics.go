@@ -24,12 +24,17 @@ const (
 	hitRate       = "hit_rate"
 	bytesPerToken = "read_bytes_per_token"
 	bytesRead     = "read_bytes"
+	recall        = "recall"
+	wastedBytes   = "wasted_bytes_per_token"
+	guessingShare = "guessing_share"
 	stallTime     = "stall_ms"
 	layersTime    = "layers_ms"
 	routingTime   = "routing_ms"
 	expertsTime   = "experts_ms"
 	logitsTime    = "logits_ms"
 	samplingTime  = "sampling_ms"
+	waits         = "waits_per_token"
+	operations    = "operations_per_token"
 	peakMemory    = "peak_memory_bytes"
 	meteredEnergy = "joules"
 	meteredTime   = "metered_ms"
@@ -70,15 +75,20 @@ var metrics = []report.Metric{
 	metric(prepareTime, "Preparation", millis, lower, "The first-token time of the earlier request that left the prefix. It is in no other figure of the case."),
 	metric(restoreTime, "Finding the prefix", millis, lower, "Finding the reusable prefix and returning to it. It is part of the first token."),
 	metric(reusedTokens, "Reused tokens", "tokens", "", "Of the prompt, that were not read again."),
-	metric(hitRate, "Hit rate", report.Fraction, higher, "The share of chosen experts that were in memory, while decoding."),
-	metric(bytesPerToken, "Read a token", report.Bytes, lower, "Of experts, while decoding."),
+	metric(hitRate, "Hit rate", report.Fraction, higher, "The share of chosen experts that were in memory, or being read on a guess, while decoding."),
+	metric(bytesPerToken, "Read a token", report.Bytes, lower, "Of experts, while decoding, guesses included."),
 	metric(bytesRead, "Read in all", report.Bytes, lower, "Of experts, for the prompt and the reply."),
+	metric(recall, "Recall", report.Fraction, higher, "The share of chosen experts that the predictor foresaw, in the layers that it guessed for. There is none if it never guessed."),
+	metric(wastedBytes, "Wasted a token", report.Bytes, lower, "Read on a guess, for an expert that the token did not choose."),
+	metric(guessingShare, "Tokens with guesses", report.Fraction, "", "The share of decoded tokens during which the predictor guessed. Auto stops while that measures slower."),
 	metric(stallTime, "Stall", millis, lower, "For each decoded token: waiting for a read, with nothing to compute."),
 	metric(expertsTime, "Streamed experts", millis, "", "For each decoded token: running and installing the experts of streamed layers."),
 	metric(routingTime, "Routing", millis, "", "For each decoded token: waiting for streamed layers' choices. On MLX, work that was queued is waited for here."),
 	metric(layersTime, "Layers", millis, "", "For each decoded token: attention, routers, and the experts of resident layers."),
 	metric(logitsTime, "Output head", millis, "", "For each decoded token: the logits. On MLX, work that was queued is waited for here."),
 	metric(samplingTime, "Sampling", millis, "", "For each decoded token: drawing it, and all else between two tokens."),
+	metric(waits, "Waits a token", "", lower, "For each decoded token on MLX: the times that the host waited for the device."),
+	metric(operations, "Operations a token", "", lower, "For each decoded token on MLX: the operations added to the device's graph."),
 	metric(peakMemory, "Peak memory", report.Bytes, lower, "Of the processes that the budget covers, from their start to the sample's end."),
 	metric(meteredEnergy, "Metered energy", "J", "", "From the first visible text to the reply's end. Other programs' use is in it."),
 	metric(meteredTime, "Metered time", millis, "", "Of that span."),

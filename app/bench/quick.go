@@ -79,14 +79,14 @@ func (q quick) measure(ctx context.Context) error {
 	began := time.Now()
 	left := func() float64 { return quickSeconds - time.Since(began).Seconds() }
 	warmUp := step{id: q.cold, warmup: true, work: firstQuestion.work().cold(), take: q.warmUp}
-	if err := q.take(ctx, []step{warmUp}, q.part().work(q.repeats)); err != nil || q.skipped(q.cold) {
-		return q.withoutColdStart(err)
-	}
-	if q.loaded.Backend == "mlx" && left() < quickSeconds/2 { // its first use compiles kernels, which says nothing of its pace
-		q.pace, began = pace{}, time.Now()
-		if err := q.take(ctx, []step{warmUp}, q.part().work(q.repeats)); err != nil || q.skipped(q.cold) {
-			return q.withoutColdStart(err)
+	for first := true; ; first = false {
+		if err := q.takeColdStart(ctx, warmUp, q.part().work(q.repeats)); err != nil {
+			return err
 		}
+		if !first || q.loaded.Backend != "mlx" || left() >= quickSeconds/2 {
+			break
+		}
+		q.pace, began = pace{}, time.Now() // MLX's first use compiles kernels, which says nothing of its pace
 	}
 	if err := q.gaugePrefill(ctx); err != nil {
 		return err
@@ -102,8 +102,8 @@ func (q quick) measure(ctx context.Context) error {
 			return nil
 		}
 		steps := q.round(done+1, s)
-		if err := q.take(ctx, steps[:1], asking(s.prompt, s.reply).times(2).plus(s.round().times(rounds-1))); err != nil || q.skipped(q.cold) {
-			return q.withoutColdStart(err)
+		if err := q.takeColdStart(ctx, steps[0], asking(s.prompt, s.reply).times(2).plus(s.round().times(rounds-1))); err != nil {
+			return err
 		}
 		if err := q.take(ctx, steps[1:], s.round().times(rounds-1)); err != nil {
 			return err
@@ -111,9 +111,9 @@ func (q quick) measure(ctx context.Context) error {
 	}
 }
 
-// withoutColdStart ends the suite, whose other cases need that one's process.
-func (q quick) withoutColdStart(err error) error {
-	if err != nil {
+// takeColdStart ends the suite if the step is skipped, since the other cases need its process.
+func (q quick) takeColdStart(ctx context.Context, cold step, rest work) error {
+	if err := q.take(ctx, []step{cold}, rest); err != nil || !q.skipped(q.cold) {
 		return err
 	}
 	return misfit(q.caseOf(q.cold).Skipped)

@@ -20,7 +20,7 @@ const (
 )
 
 var (
-	residencyQuestion = question{prompt: prompt{kind: mixed, length: 128}, tokens: 48}
+	residencyQuestion = question{prompt: prompt{kind: mixed, length: 128}, tokens: 32}
 	residencyEighths  = []int{8, 6, 4, 2, 1}
 	policies          = []experts.Policy{experts.Decay, experts.LRU}
 
@@ -30,11 +30,13 @@ var (
 var residencySuite = suite{
 	Suite: Suite{
 		Name: "residency", Title: "Residency", Duration: "a few minutes",
-		Description: "Speed, hit rate, stalls and reads as fewer experts stay in memory, for each eviction policy.",
+		Description: "Speed, hit rate, stalls and reads as fewer experts stay in memory, for each eviction policy, and what each predictor gains.",
 	},
-	repeats: 3,
+	repeats:   4,
+	predictor: "each case names its own",
 	work: func(repeats int) work {
-		return residencyQuestion.work().cold().times(1 + repeats*(1+(len(residencyEighths)-1)*len(policies)))
+		sweep := residencyQuestion.work().cold().times(1 + repeats*(1+(len(residencyEighths)-1)*len(policies)))
+		return sweep.plus(predictorsWork().times(repeats))
 	},
 	declare: func(r *run, repeats int) func(context.Context) error { return newResidency(r, repeats).measure },
 }
@@ -43,6 +45,7 @@ var residencySuite = suite{
 type placed struct {
 	id string
 	placement
+	training *question // asked first, in the same process; may be nil
 }
 
 // expertsPerLayer is 0 for a dense model.
@@ -69,33 +72,35 @@ func (r *run) roomForSlots(ctx context.Context, p prompt) (int, error) {
 // coldStep asks a question of a new process, with the repeat as its seed. Repeat 0 is a warm-up, with the seed of the first.
 func (r *run) coldStep(c placed, q question, repeat int, metrics ...string) step {
 	q.seed = max(repeat, 1)
-	return step{id: c.id, repeat: repeat, warmup: repeat == 0, work: q.work().cold(), take: func(ctx context.Context) (*reply, error) {
-		a, err := r.askCold(ctx, c.placement, q)
-		if err == nil {
-			delete(a.values, loadTime)
+	w := q.work().cold()
+	if c.training != nil {
+		w = w.plus(c.training.work())
+	}
+	return step{id: c.id, repeat: repeat, warmup: repeat == 0, work: w, take: func(ctx context.Context) (*reply, error) {
+		_, err := r.load(ctx, c.placement)
+		if err == nil && c.training != nil {
+			_, err = r.ask(ctx, *c.training, manner{})
 		}
+		if err != nil {
+			return nil, err
+		}
+		a, err := r.ask(ctx, q, manner{})
 		return a.with(metrics...), err
 	}}
 }
 
 type residency struct {
 	*run
-	cases   []placed // from the most slots to the fewest
+	cases   []placed            // from the most slots to the fewest
+	metrics map[string][]string // by case
 	repeats int
 }
 
 func newResidency(r *run, repeats int) *residency {
-	s := &residency{run: r, repeats: repeats}
+	s := &residency{run: r, metrics: map[string][]string{}, repeats: repeats}
 	for _, eighths := range residencyEighths {
 		s.addLevel(r.expertsPerLayer() * eighths / 8)
 	}
-	curve := func(title, metric string) {
-		r.addChart(report.Chart{Title: title, Kind: report.Lines, Metrics: []string{metric}, X: shareParameter, Series: policyParameter})
-	}
-	curve("Decode", decodeSpeed)
-	curve("Hit rate", hitRate)
-	curve("Read for each token", bytesPerToken)
-	r.addChart(report.Chart{Title: "Where a token's time goes", Kind: report.Stack, Metrics: hostTimes})
 	return s
 }
 
@@ -110,11 +115,17 @@ func (s *residency) addLevel(slots int) {
 		if slots == all {
 			name, label = "resident", "Resident"
 		}
-		id := s.addCase(name, label, report.Number(shareParameter, float64(slots)/float64(all), report.Fraction),
-			number("Slots a layer", &slots, ""), report.Text(policyParameter, string(policy)))
-		if s.cases = append(s.cases, placed{id, placement{slots: slots, policy: string(policy)}}); slots == all {
+		at := placement{slots: slots, policy: policy, predictor: experts.None} // or guesses would hide a policy's misses
+		if s.cases = append(s.cases, placed{id: s.addCase(name, label, s.parameters(at)...), placement: at}); slots == all {
 			return // nothing is evicted
 		}
+	}
+}
+
+func (s *residency) parameters(at placement) []report.Fact {
+	return []report.Fact{
+		report.Number(shareParameter, float64(at.slots)/float64(s.expertsPerLayer()), report.Fraction), number("Slots a layer", &at.slots, ""),
+		report.Text(policyParameter, string(at.policy)), report.Text("Predictor", string(at.predictor)),
 	}
 }
 
@@ -129,9 +140,11 @@ func (s *residency) measure(ctx context.Context) error {
 // sweep measures the cases that have room.
 func (s *residency) sweep(ctx context.Context, room int) error {
 	s.fitSweep(room)
-	metrics := append([]string{decodeSpeed, prefillSpeed, hitRate, bytesPerToken, bytesRead, peakMemory}, hostTimes...)
+	s.addCurves()
+	s.addPredictors()
+	s.addChart(report.Chart{Title: "Where a token's time goes", Kind: report.Stack, Metrics: hostTimes})
 	for _, c := range s.cases { // the first that runs is the reference
-		if err := s.take(ctx, []step{s.coldStep(c, residencyQuestion, 0, metrics...)}, s.part().work(s.repeats)); err != nil {
+		if err := s.take(ctx, []step{s.coldStep(c, residencyQuestion, 0, s.metrics[c.id]...)}, s.part().work(s.repeats)); err != nil {
 			return err
 		}
 		if !s.skipped(c.id) {
@@ -146,7 +159,7 @@ func (s *residency) sweep(ctx context.Context, room int) error {
 			slices.Reverse(order)
 		}
 		for _, c := range order {
-			steps = append(steps, s.coldStep(c, residencyQuestion, repeat, metrics...))
+			steps = append(steps, s.coldStep(c, residencyQuestion, repeat, s.metrics[c.id]...))
 		}
 	}
 	return s.take(ctx, steps, work{})
@@ -168,6 +181,24 @@ func (s *residency) fitSweep(room int) {
 	}
 }
 
+// addCurves says what the sweep's cases report, and draws it.
+func (s *residency) addCurves() {
+	var ids []string
+	for _, c := range s.cases {
+		ids = append(ids, c.id)
+		s.metrics[c.id] = append([]string{decodeSpeed, prefillSpeed, hitRate, bytesPerToken, bytesRead, peakMemory}, s.breakdown()...)
+	}
+	curve := func(title, metric string) {
+		s.addChart(report.Chart{Title: title, Kind: report.Lines, Metrics: []string{metric}, Cases: ids, X: shareParameter, Series: policyParameter})
+	}
+	curve("Decode", decodeSpeed)
+	curve("Hit rate", hitRate)
+	curve("Read for each token", bytesPerToken)
+	s.addMethod("each sample loads the model with a fixed number of slots in every layer, and asks it to explain some code. " +
+		"The prompt has filled the slots when decoding starts. Shares and policies are compared with no predictor. The order of the " +
+		"cases is reversed in every other repeat.")
+}
+
 func (s *residency) compareWith(reference placed) {
 	s.part().reference = reference.id
 	compared := "the resident run's"
@@ -175,16 +206,14 @@ func (s *residency) compareWith(reference placed) {
 		compared = fmt.Sprintf("those of the case with the most slots that fits (%s), since the model does not fit resident", s.caseOf(reference.id).Label)
 	}
 	s.report.Settings = append(s.report.Settings, report.Text("Residency: tokens are compared with", compared))
-	s.addMethod("each sample loads the model with a fixed number of slots in every layer, and asks it to explain some code. "+
-		"Only the prompt has filled the slots when decoding starts. The order of the cases is reversed in every other repeat. Tokens "+
-		"are compared with %s.", compared)
+	s.addMethod("tokens are compared with %s.", compared)
 	for i, c := range s.cases {
 		switch {
-		case c == reference || s.skipped(c.id):
-		case c.policy == string(policies[0]):
+		case c == reference || s.skipped(c.id) || c.predictor != experts.None:
+		case c.policy == policies[0]:
 			s.addComparisons(c.id, reference.id, decodeSpeed)
 		default:
-			s.addComparisons(c.id, s.cases[i-1].id, decodeSpeed, hitRate)
+			s.addPairedComparisons(c.id, s.cases[i-1].id, decodeSpeed, hitRate)
 		}
 	}
 }

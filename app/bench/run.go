@@ -63,6 +63,9 @@ func newRun(b *backend.Backend, options Options, progress func(Progress)) (*run,
 		return nil, err
 	}
 	info, err := b.Info(options.Model)
+	if err == nil {
+		err = info.NeedLocal("a benchmark")
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -77,12 +80,12 @@ func newRun(b *backend.Backend, options Options, progress func(Progress)) (*run,
 		}
 	}
 	o := options.Load
-	options.Load = backend.LoadOptions{Backend: o.Backend, Budget: o.Budget, Threads: o.Threads, Guard: o.Guard}
+	options.Load = backend.LoadOptions{Backend: o.Backend, Budget: o.Budget, Threads: o.Threads, Guard: o.Guard, Predictor: o.Predictor}
 	r := &run{backend: b, options: options, pack: pack, openMeter: openMeter, patience: pausePatience}
 	r.progress.tell = progress
 	r.report = report.Report{
 		Model: options.Model, PackHash: packHash(pack), Started: time.Now().UTC(), Metrics: metrics,
-		Machine: machineFacts(), Settings: modelFacts(info), Method: slices.Clone(commonMethod),
+		Machine: machineFacts(), Settings: append(modelFacts(info), predictorFacts(chosen, o.Predictor)...), Method: slices.Clone(commonMethod),
 	}
 	var names []string
 	for i, s := range chosen {
@@ -110,6 +113,13 @@ func (r *run) addChart(chart report.Chart) {
 func (r *run) addComparisons(id, baseline string, metrics ...string) {
 	for _, metric := range metrics {
 		r.report.Comparisons = append(r.report.Comparisons, report.Comparison{Metric: metric, Case: id, Baseline: baseline})
+	}
+}
+
+// addPairedComparisons is for two cases that answer the same question in each repeat, one soon after the other.
+func (r *run) addPairedComparisons(id, baseline string, metrics ...string) {
+	for _, metric := range metrics {
+		r.report.Comparisons = append(r.report.Comparisons, report.Comparison{Metric: metric, Case: id, Baseline: baseline, Paired: true})
 	}
 }
 

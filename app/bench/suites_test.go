@@ -79,9 +79,14 @@ func TestDocumentsCompareEachCachedReplyWithAnUncachedOne(t *testing.T) {
 	}
 }
 
-func TestResidencySweepsSlotsAndPolicies(t *testing.T) {
+const withPredictors = "4-decay 4-lru 4-transition 4-probe 4-lookahead 4-auto 2-decay 2-lru 2-transition 2-probe 2-lookahead 2-auto"
+
+func TestResidencySweepsSlotsPoliciesAndPredictors(t *testing.T) {
 	r := completed(t, prepare(open(t, "granitemoe", backend.Config{}), 2, "residency"))
-	r.wantOrder("resident* resident 6-decay 6-lru 4-decay 4-lru 2-decay 2-lru 2-lru 2-decay 4-lru 4-decay 6-lru 6-decay resident")
+	there := strings.Fields("resident 6-decay 6-lru " + withPredictors)
+	back := slices.Clone(there)
+	slices.Reverse(back)
+	r.wantOrder("resident* " + strings.Join(append(there, back...), " "))
 	hits, read := 1.0, 0.0
 	for _, id := range []string{"residency-6-lru", "residency-4-decay", "residency-2-lru"} {
 		samples := r.samples(id, 2)
@@ -96,6 +101,20 @@ func TestResidencySweepsSlotsAndPolicies(t *testing.T) {
 	if resident := r.samples("residency-resident", 2)[0]; *resident.Values[hitRate] != 1 || *resident.Values[bytesRead] != 0 {
 		t.Errorf("the resident run read %v bytes", *resident.Values[bytesRead])
 	}
+
+	if none := r.samples("residency-4-decay", 2)[0].Values; none[recall] != nil || *none[guessingShare] != 0 {
+		t.Errorf("with no predictor, %v of the tokens had guesses", *none[guessingShare])
+	}
+	for _, predictor := range []string{"transition", "probe", "lookahead", "auto"} {
+		id := "residency-4-" + predictor
+		r.wantSameTokens(r.samples(id, 2)...)
+		r.wantPositive(r.samples(id, 2)[0], recall, guessingShare)
+		if !slices.ContainsFunc(r.Summary.Differences, func(d report.Difference) bool {
+			return d.Comparison == report.Comparison{Metric: decodeSpeed, Case: id, Baseline: "residency-4-decay", Paired: true} && d.Ratio.Low != nil
+		}) {
+			t.Errorf("%s has no paired change in speed", id)
+		}
+	}
 }
 
 func TestResidencySaysWhatStandsInForAResidentRun(t *testing.T) {
@@ -107,7 +126,7 @@ func TestResidencySaysWhatStandsInForAResidentRun(t *testing.T) {
 		return s.sweep(ctx, 5)
 	}
 	r := completed(t, run)
-	r.wantOrder("4-decay* 4-decay 4-lru 2-decay 2-lru")
+	r.wantOrder("4-decay* " + withPredictors)
 	r.wantSkipped("residency-resident", "holds 5")
 	r.wantSameTokens(r.samples("residency-2-lru", 1)...)
 	if said := r.fact("Residency: tokens are compared with").Text; !strings.Contains(said, "4 of 8, decay") || !strings.Contains(said, "does not fit resident") {

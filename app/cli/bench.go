@@ -39,6 +39,7 @@ func benchCommand() *cobra.Command {
 	flags.StringVar(&options.Load.Backend, "backend", "auto", "auto, mlx or cpu")
 	flags.StringVar(&budget, "budget", "", "the most memory to use, as a `SIZE` such as 8GB, 512MiB or 25% (default: the guard's share of the machine)")
 	flags.StringVar(&options.Load.Guard, "guard", "", "how much to leave to other programs: a `PRESET`, shared, balanced or dedicated (default: balanced, or nothing with --budget)")
+	flags.StringVar(&options.Load.Predictor, "predictor", "auto", predictorUsage+"; residency and layout choose their own")
 	flags.IntVar(&options.Load.Threads, "threads", 0, "threads of the CPU backend (default: the fast cores)")
 
 	command.RunE = withBackend(func(ctx context.Context, b *backend.Backend, args []string) (err error) {

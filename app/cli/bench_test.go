@@ -41,7 +41,7 @@ func TestBenchRefusesBadFlags(t *testing.T) {
 	for _, c := range [][]string{
 		{"no suite", "--suite", "fast"}, {"--suite is empty", "--suite", ""}, {"--repeats is 0", "--repeats", "0"},
 		{"--budget", "--budget", "lots"}, {"no guard", "--guard", "strict"}, {"--out is empty", "--out", ""},
-		{"cannot write the report", "--out", u.file("mine")},
+		{"cannot write the report", "--out", u.file("mine")}, {"no predictor", "--predictor", "oracle"},
 	} {
 		u.fails(c[0], append([]string{"bench", "tiny"}, c[1:]...)...)
 	}

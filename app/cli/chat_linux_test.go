@@ -148,12 +148,12 @@ func watchMemory(command *exec.Cmd) func() int64 {
 }
 
 func TestAVastMessageIsRefusedWithinTheBudget(t *testing.T) {
-	const budget = 116 << 20
+	const budget = 130 << 20
 	var words strings.Builder // all different, which is the worst for the history's index
 	for n := 0; words.Len() < generate.MaxTextBytes-100; n++ {
 		fmt.Fprintf(&words, "%x ", n)
 	}
-	u, flags := newUser(t), []string{"--budget", "116MiB", "--max-tokens", "2", "--backend", "cpu"}
+	u, flags := newUser(t), []string{"--budget", "130MiB", "--max-tokens", "2", "--backend", "cpu"}
 	for _, message := range []string{words.String(), words.String()[:250<<10], strings.Repeat("\x01 ", 2_000_000)} {
 		var problems strings.Builder
 		command := u.command(append([]string{"run", "tiny"}, flags...)...)

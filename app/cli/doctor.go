@@ -67,13 +67,19 @@ func printDiagnosis(d *backend.Diagnosis) error {
 	for _, line := range d.Arithmetic {
 		fmt.Fprintf(rows, "%s\t%s\n", line.Name, line.Text)
 	}
-	fmt.Fprintf(rows, "cached prefixes\t%s\n", describePrefixes(d.PrefixBytes, d.PrefixCap))
+	fmt.Fprintf(rows, "cached prefixes\t%s\n", describeCache(d.PrefixBytes, d.PrefixCap))
+	fmt.Fprintf(rows, "cached remote experts\t%s\n", describeCache(&d.RemoteBytes, d.RemoteCap))
 	fmt.Fprintf(rows, "data folder\t%s\n", d.Home)
 	fmt.Fprintf(rows, "free disk\t%s\n", measured(d.DiskFreeBytes))
 	for _, folder := range d.Folders[1:] {
 		fmt.Fprintf(rows, "library folder\t%s (%s)\n", printable(folder.Path), describeFolder(folder))
 	}
 	fmt.Fprintf(rows, "models\t%d\n", len(d.Models))
+	for _, model := range d.Models {
+		if model.RemoteBytes > 0 {
+			fmt.Fprintf(rows, "remote\t%s (%s on servers): `sluice check %[1]s` asks them\n", model.Name, size(model.RemoteBytes))
+		}
+	}
 	for _, model := range d.Unfinished {
 		fmt.Fprintf(rows, "unfinished\t%s (%s): repeat its import, or `sluice remove %[1]s`\n", model.Name, size(model.Bytes))
 	}

@@ -16,14 +16,19 @@ import (
 func importCommand() *cobra.Command {
 	request := backend.ImportRequest{KeepNothing: true}
 	var reusing, asJSON bool
+	var keep string
 	command := &cobra.Command{
-		Use:     "import SOURCE",
-		Short:   "Repack a model into the library",
-		Long:    "Repack a model into the library. SOURCE is a safetensors folder, a file in it, owner/repo or its URL.\nA download that is interrupted resumes when the command is repeated.",
+		Use:   "import SOURCE",
+		Short: "Repack a model into the library",
+		Long: "Repack a model into the library. SOURCE is a safetensors folder, a file in it, owner/repo or its URL.\n" +
+			"It may also be the http, https or s3 URL of a pack's folder, whose experts then stay there.\nA download that is interrupted resumes when the command is repeated.",
 		Example: "  sluice import ibm-granite/granite-3.1-1b-a400m-instruct",
 		Args:    arguments(1, 1),
-		RunE: withBackend(func(ctx context.Context, b *backend.Backend, args []string) error {
+		RunE: withBackend(func(ctx context.Context, b *backend.Backend, args []string) (err error) {
 			request.Source = args[0]
+			if request.Keep, err = backend.ParsePercent(keep); err != nil {
+				return fmt.Errorf("--keep: %w", err)
+			}
 			show := func(format string, model *backend.Imported) error {
 				if printNotes(model.Notes...); asJSON {
 					return printJSON(os.Stdout, model)
@@ -50,11 +55,13 @@ func importCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&request.Name, "name", "", "the model's name in the library (default: the source's)")
 	command.Flags().StringVar(&request.Quantize, "quantize", "", "4, 8 or none (default: 4-bit experts, the rest 8-bit)")
+	command.Flags().StringVar(&keep, "keep", "0%", "of a pack at a URL, also fetch this `PERCENT` of the experts")
 	command.Flags().StringVar(&request.Folder, "into", "", "put it in this `FOLDER`, on any disk, which joins the library")
 	command.Flags().BoolVar(&reusing, "reuse", false, "take the model that was imported from SOURCE, or else import it under a name that is free")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	command.MarkFlagsMutuallyExclusive("reuse", "name")
 	command.MarkFlagsMutuallyExclusive("reuse", "quantize")
+	command.MarkFlagsMutuallyExclusive("reuse", "keep")
 	return command
 }
 
@@ -86,7 +93,11 @@ func listCommand() *cobra.Command {
 						model.ModelType = "unavailable"
 					}
 				}
-				fmt.Fprintf(rows, "%s\t%s\t%s\n", model.Name, printable(model.ModelType), size(model.Bytes))
+				fmt.Fprintf(rows, "%s\t%s\t%s", model.Name, printable(model.ModelType), size(model.Bytes))
+				if model.RemoteBytes > 0 {
+					fmt.Fprintf(rows, ", and %s remote", size(model.RemoteBytes))
+				}
+				fmt.Fprintln(rows)
 			}
 			return rows.Flush()
 		}),
@@ -118,6 +129,12 @@ func infoCommand() *cobra.Command {
 				fmt.Fprintf(rows, "experts\t%s, read as needed (%s)\n", size(info.ExpertBytes), strings.Join(info.ExpertFormats, "; "))
 				fmt.Fprintf(rows, "\t%d in each of %d layers\n", info.ExpertsPerLayer, info.ExpertLayers)
 			}
+			if info.Remote != nil {
+				printRemoteRows(rows, info.Remote)
+			}
+			if info.Split != nil {
+				fmt.Fprintf(rows, "split over\t%s\n", strings.Join(info.Split.Addresses, ", "))
+			}
 			if info.TableBytes > 0 {
 				fmt.Fprintf(rows, "n-gram table\t%s, read by rows (%s)\n", size(info.TableBytes), strings.Join(info.TableFormats, "; "))
 			}
@@ -137,10 +154,15 @@ func checkCommand() *cobra.Command {
 			var progress meter
 			err := b.Check(ctx, args[0], progress.show)
 			progress.clear()
-			if err == nil {
+			if err != nil {
+				return err
+			}
+			if info, err := b.Remote(args[0]); err == nil && info.RemoteBytes > 0 {
+				fmt.Printf("What this disk has of %s is whole, and each source has its pack. Remote experts are checked as they are read.\n", args[0])
+			} else {
 				fmt.Printf("%s is whole: every checksum matches.\n", args[0])
 			}
-			return err
+			return nil
 		}),
 	}
 }

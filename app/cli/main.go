@@ -34,7 +34,7 @@ func main() {
 		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(withUsageHint)
-	root.AddCommand(importCommand(), listCommand(), infoCommand(), checkCommand(), removeCommand(), foldersCommand(), doctorCommand(), runCommand(), historyCommand(), prefixesCommand(), benchCommand(), verifyCommand(), tuneCommand())
+	root.AddCommand(importCommand(), listCommand(), infoCommand(), checkCommand(), removeCommand(), foldersCommand(), remoteCommand(), doctorCommand(), runCommand(), serveCommand(), historyCommand(), prefixesCommand(), benchCommand(), verifyCommand(), tuneCommand(), splitCommand())
 
 	switch err := root.Execute(); {
 	case errors.Is(err, context.Canceled):
@@ -62,12 +62,17 @@ func arguments(least, most int) cobra.PositionalArgs {
 
 // withBackend adapts a command's work to cobra. Ctrl-C cancels the context.
 func withBackend(work func(context.Context, *backend.Backend, []string) error) func(*cobra.Command, []string) error {
+	return withSpare(0, work)
+}
+
+// withSpare is withBackend for work that keeps some of the budget to itself.
+func withSpare(bytes int64, work func(context.Context, *backend.Backend, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		self, err := os.Executable()
 		if err != nil {
 			return err
 		}
-		b, err := backend.Open(backend.Config{Worker: self, InBudget: true, FlagsOnly: true, Logged: printLogEntry})
+		b, err := backend.Open(backend.Config{Worker: self, InBudget: true, Spare: bytes, FlagsOnly: true, Logged: printLogEntry})
 		if err != nil {
 			return err
 		}

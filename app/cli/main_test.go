@@ -195,6 +195,7 @@ func TestBadInputSaysWhatToDo(t *testing.T) {
 		{"8GB", "Hi", "--budget", "lots"},
 		{"auto, mlx or cpu", "Hi", "--backend", "gpu"},
 		{"decay or lru", "Hi", "--policy", "fifo"},
+		{"none, transition, probe, lookahead or auto", "Hi", "--predictor", "oracle"},
 		{"at least 1", "Hi", "--slots", "0"},
 		{"shared, balanced or dedicated", "Hi", "--guard", "greedy"},
 		{"or off", "Hi", "--prefix-cache", "none"},

@@ -32,14 +32,10 @@ func prefixesCommand() *cobra.Command {
 			}
 		}
 		bytes, err := b.PrefixBytes()
-		switch most := b.Settings().PrefixCap(); {
-		case err != nil:
-		case *asJSON:
-			err = printJSON(os.Stdout, map[string]int64{"bytes": bytes, "cap_bytes": most})
-		default:
-			_, err = fmt.Println(describePrefixes(&bytes, most))
+		if err != nil {
+			return err
 		}
-		return err
+		return showCache(bytes, b.Settings().PrefixCap(), *asJSON)
 	})
 	return command
 }
@@ -67,7 +63,15 @@ func storeCap(b *backend.Backend, text string) error {
 	return err
 }
 
-func describePrefixes(bytes *int64, most int64) string {
+func showCache(bytes, most int64, asJSON bool) error {
+	if asJSON {
+		return printJSON(os.Stdout, map[string]int64{"bytes": bytes, "cap_bytes": most})
+	}
+	_, err := fmt.Println(describeCache(&bytes, most))
+	return err
+}
+
+func describeCache(bytes *int64, most int64) string {
 	if most == 0 {
 		return measured(bytes) + " on disk; the cache is off"
 	}

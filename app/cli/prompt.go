@@ -8,12 +8,13 @@ import (
 	"sluice/engine/generate"
 )
 
+// readPromptFile reads the file that a flag names, or standard input for "-".
 func readPromptFile(name string) (string, error) {
 	file := os.Stdin
 	if name != "-" {
 		var err error
 		if file, err = os.Open(name); err != nil {
-			return "", fmt.Errorf("--prompt-file: %w: name a text file", err)
+			return "", fmt.Errorf("%w: name a text file", err)
 		}
 		defer file.Close()
 	}

@@ -19,17 +19,14 @@ type run struct {
 	backend *backend.Backend
 	name    string
 
-	load        backend.LoadOptions
-	request     backend.Request // without its text
-	budget      string
-	prefixCache string
-	promptFile  string
-	system      string
-	toolsFile   string
-	raw, json   bool
+	loadFlags
+	request    backend.Request // without its text
+	promptFile string
+	system     string
+	toolsFile  string
+	raw, json  bool
 
 	resume, dropOldest bool
-	given              func(flag string) bool
 }
 
 func runCommand() *cobra.Command {
@@ -69,28 +66,18 @@ func runCommand() *cobra.Command {
 		optional(flags, flags.Int64, &sampling.Seed, "seed", "make the draws repeatable"),
 	}
 
-	flags.StringVar(&r.load.Backend, "backend", "auto", "auto, mlx or cpu")
-	flags.StringVar(&r.budget, "budget", "", "the most memory to use, as a `SIZE` such as 8GB, 512MiB or 25% (default: the guard's share of the machine)")
-	flags.StringVar(&r.load.Guard, "guard", "", "how much to leave to other programs: a `PRESET`, shared, balanced or dedicated (default: balanced, or nothing with --budget)")
-	flags.StringVar(&r.prefixCache, "prefix-cache", "", "the most that cached prefixes take on disk, as a `SIZE`, or off (default: see sluice prefixes)")
-	flags.IntVar(&r.load.Window, "window", 0, "lossy: keep only this many latest tokens, and the sink, so that a chat never fills (default: off)")
-	flags.IntVar(&r.load.Sink, "sink", backend.DefaultSink, "lossy: with --window, also keep this many first tokens")
-	flags.IntVar(&r.load.Slots, "slots", 0, "expert slots for each layer (default: as many as the budget holds)")
-	flags.StringVar(&r.load.Policy, "policy", "decay", "which expert leaves its slot: decay or lru")
-	flags.IntVar(&r.load.Threads, "threads", 0, "threads of the CPU backend (default: the fast cores)")
+	r.define(flags)
 
 	command.RunE = withBackend(func(ctx context.Context, b *backend.Backend, args []string) (err error) {
-		r.backend, r.name, r.given = b, args[0], flags.Changed
+		r.backend, r.name = b, args[0]
 		for _, set := range settings {
 			set()
 		}
-		if err := r.readMemoryFlags(); err != nil {
+		if err := r.read(); err != nil {
 			return err
 		}
-		for _, name := range []string{"max-tokens", "slots", "threads"} {
-			if value, _ := flags.GetInt(name); flags.Changed(name) && value < 1 {
-				return fmt.Errorf("--%s is %d: give at least 1, or leave it out", name, value)
-			}
+		if err := checkPositive(flags, "max-tokens", "slots", "threads"); err != nil {
+			return err
 		}
 		for _, name := range []string{"system", "continue", "think", "tools"} {
 			if r.raw && flags.Changed(name) {
@@ -120,33 +107,6 @@ func runCommand() *cobra.Command {
 	return command
 }
 
-func (r *run) readMemoryFlags() (err error) {
-	if r.given("budget") {
-		if r.load.Budget, err = backend.ParseSize(r.budget); err != nil {
-			return fmt.Errorf("--budget: %w", err)
-		}
-	}
-	if r.given("prefix-cache") {
-		if r.load.PrefixCache, err = parseCap(r.prefixCache); err != nil {
-			return fmt.Errorf("--prefix-cache: %w", err)
-		}
-	}
-	switch {
-	case r.given("guard") && r.load.Guard == "":
-		return errors.New("--guard is empty: choose shared, balanced or dedicated")
-	case r.given("window") && r.load.Window == 0:
-		return fmt.Errorf("--window is 0: give at least %d, or leave it out", backend.MinWindow)
-	case r.given("sink") && !r.given("window"):
-		return errors.New("--sink needs --window: give both, or neither")
-	case !r.given("window"):
-		r.load.Sink = 0
-	}
-	if err = r.load.Validate(); err == nil && r.load.Window > 0 {
-		printNotes(fmt.Sprintf("Bounded KV is lossy: the model sees only the first %d tokens and the latest %d.", r.load.Sink, r.load.Window))
-	}
-	return err
-}
-
 // optional defines a flag, and returns a function that points target at its value if the user gave one.
 func optional[T any](flags *pflag.FlagSet, define func(string, T, string) *T, target **T, name, usage string) func() {
 	value := define(name, *new(T), usage)
@@ -162,7 +122,7 @@ func (r *run) answer(ctx context.Context, pieces []string) error {
 	if r.promptFile != "" {
 		text, err := readPromptFile(r.promptFile)
 		if err != nil {
-			return err
+			return fmt.Errorf("--prompt-file: %w", err)
 		}
 		pieces = append([]string{text}, pieces...)
 	}

@@ -14,7 +14,7 @@ import (
 
 func verifyCommand() *cobra.Command {
 	var options backend.VerifyOptions
-	var memory run // for the flags that `sluice run` has too
+	var memory loadFlags // for the flags that `sluice run` has too
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "verify NAME [PROMPT]",
@@ -37,14 +37,12 @@ func verifyCommand() *cobra.Command {
 
 	command.RunE = withBackend(func(ctx context.Context, b *backend.Backend, args []string) error {
 		memory.given = flags.Changed
-		if err := memory.readMemoryFlags(); err != nil {
+		if err := memory.read(); err != nil {
 			return err
 		}
 		options.Sink, options.Window, options.Budget = memory.load.Sink, memory.load.Window, memory.load.Budget
-		for _, name := range []string{"max-tokens", "threads"} {
-			if value, _ := flags.GetInt(name); flags.Changed(name) && value < 1 {
-				return fmt.Errorf("--%s is %d: give at least 1, or leave it out", name, value)
-			}
+		if err := checkPositive(flags, "max-tokens", "threads"); err != nil {
+			return err
 		}
 		if len(args) == 2 {
 			if options.Prompt = args[1]; options.Prompt == "" {

@@ -109,7 +109,7 @@ func (it *item) show(state menu.State) {
 	systray.SetTooltip("Sluice: " + state.Status())
 	it.status.SetTitle(state.Status())
 	enable(it.switcher, len(state.Models) > 0)
-	enable(it.unload, state.Loaded != "")
+	enable(it.unload, state.Loaded != "" || state.Serving)
 	it.drawModels()
 }
 

@@ -16,17 +16,26 @@ import (
 // mayImport lists, for each part, the other parts that it may import. A package belongs to the longest that prefixes it.
 var mayImport = map[string][]string{
 	"app/bench":                      {"app/backend", "engine/generate", "engine/guard", "experts", "storage"},
-	"app":                            {"app/backend", "app/bench", "app/tray/menu", "frontend", "engine/generate"},
-	"app/cli":                        {"app/backend", "app/bench", "app/backend/worker", "engine/generate"},
+	"app/api":                        {"app/api/internal/anthropic", "app/api/internal/exchange", "app/api/internal/openai", "app/backend"},
+	"app/api/internal/anthropic":     {"app/api/internal/exchange", "engine/generate"}, // it only translates
+	"app/api/internal/apitest":       {"app/api/internal/exchange", "app/backend", "engine/generate"},
+	"app/api/internal/exchange":      {"app/backend", "engine/generate"},
+	"app/api/internal/openai":        {"app/api/internal/exchange", "engine/generate"}, // likewise
+	"app":                            {"app/api", "app/backend", "app/bench", "app/tray/menu", "frontend", "engine/generate"},
+	"app/cli":                        {"app/api", "app/backend", "app/bench", "app/backend/worker", "engine/generate"},
 	"app/tray":                       {"app/tray/menu"},
 	"app/tray/menu":                  {},
 	"app/backend":                    {"engine/generate", "engine/guard", "experts", "history", "history/prefixes", "storage"}, // no model code
 	"app/backend/worker":             {"app/backend", "app/backend/internal/selfcheck", "engine", "engine/generate", "engine/guard", "engine/tensor", "experts", "history/prefixes", "metal", "storage"},
-	"app/backend/internal/selfcheck": {"engine", "engine/tensor", "storage"},
+	"app/backend/internal/selfcheck": {"engine", "engine/generate", "engine/tensor", "experts", "storage"},
 	"build":                          {"app/backend", "engine", "engine/generate", "storage"},
-	"engine":                         {"engine/generate", "engine/tensor", "experts", "storage"},
+	"engine":                         {"engine/generate", "engine/internal/chat", "engine/tensor", "experts", "storage"},
 	"engine/generate":                {"storage"},
 	"engine/guard":                   {},
+	"engine/internal/chat":           {"engine/generate", "engine/internal/chat/format", "engine/internal/chat/guide", "engine/internal/chat/schema"},
+	"engine/internal/chat/format":    {"engine/generate", "engine/internal/chat/schema"},
+	"engine/internal/chat/guide":     {},
+	"engine/internal/chat/schema":    {"engine/generate"},
 	"engine/tensor":                  {"storage"},
 	"experts":                        {"storage"},
 	"frontend":                       {},
@@ -64,6 +73,9 @@ func TestImportsRunOneWay(t *testing.T) {
 		part := partOf(path.Dir(name))
 		if strings.Contains(string(source), "mlx/c/") && part != "metal" {
 			t.Errorf("%s calls mlx-c, which only metal may", name)
+		}
+		if strings.Contains(string(source), "llguidance.h") && part != "engine/internal/chat/guide" {
+			t.Errorf("%s calls llguidance, which only guide may", name)
 		}
 		for _, spec := range file.Imports {
 			imported, _ := strconv.Unquote(spec.Path.Value)

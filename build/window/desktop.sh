@@ -21,7 +21,7 @@ enter_desktop() {
         for tool in sluice sluice-app sluice-tray; do
             [[ -x $bin/$tool ]] || fail "$bin has no $tool: run make build"
         done
-        for tool in xvfb-run xauth dbus-run-session openbox trayer xdotool wmctrl xclip jq; do
+        for tool in xvfb-run xauth dbus-run-session openbox trayer xdotool wmctrl xclip jq curl; do
             command -v "$tool" >/dev/null || fail "$tool is missing: run build/system-packages display"
         done
         DESKTOP_DIR=$(mktemp -d)

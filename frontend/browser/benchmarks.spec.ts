@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { tiny } from "./setup";
+import { type RealModel, tiny } from "./setup";
 import { expect, type Sluice, test } from "./sluice";
 
 const name = "tiny-olmoe";
@@ -13,11 +13,11 @@ const sheet = (sluice: Sluice, title: string) => sluice.page.getByRole("group", 
 const pastReports = (sluice: Sluice) => sluice.page.getByRole("region", { name: "Past reports" });
 const working = (sluice: Sluice) => () => (sluice.asked("Summarize").at(-1) as { Working: boolean }).Working;
 
-/** Starts with one tiny model, on a machine that has room for it. */
-async function start(sluice: Sluice): Promise<void> {
+/** Starts with a tiny model and these real ones, on a machine that has room for them. */
+async function start(sluice: Sluice, ...models: RealModel[]): Promise<void> {
   sluice.command("import", tiny("olmoe"), "--name", name);
   await sluice.pretend({ Total: 8 * 2 ** 30, Others: 2 ** 30 });
-  await sluice.start();
+  await sluice.start(...models);
   await sluice.button("Benchmarks").click();
 }
 
@@ -150,19 +150,25 @@ test("past reports are compared and deleted from the keyboard", async ({ sluice,
 });
 
 test("verify can be cancelled, and its verdict waits for the user", async ({ sluice, page }) => {
-  await start(sluice);
+  await start(sluice, "endless");
+  await page.getByLabel("Model", { exact: true }).selectOption(name);
   await sluice.call("Memory.SetWindow", 2 ** 20);
   await page.getByRole("switch", { name: /With bounded KV/ }).check();
   await sluice.button("Verify").click();
   await expect(page.getByRole("alert")).toContainText(/verification of .* failed.*give a smaller window/);
 
   await sluice.call("Memory.SetWindow", 16);
+  // A verification waits for a reply, so it cannot end before the test is ready.
+  await page.keyboard.press("Escape");
+  await sluice.startStory();
+  await sluice.button("Benchmarks").click();
   await sluice.button("Verify").press("Enter");
   await sluice.button("Cancel the verification").press("Enter");
   await expect(page.getByRole("status")).toHaveText(`The verification of ${name} was cancelled.`);
 
   await sluice.button("Verify").click();
   await page.keyboard.press("Escape");
+  await sluice.button("Stop").click();
   await sluice.button("Verification: Done").click();
   const verification = sheet(sluice, "Verification");
   await expect(verification.getByRole("heading", { level: 2 })).toContainText("The backends agree");

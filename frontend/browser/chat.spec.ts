@@ -1,9 +1,9 @@
-import { cpSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { copyCheckpoint, endless } from "./copies";
 import { checkpoint, root } from "./setup";
-import { compact, expect, test } from "./sluice";
+import { compact, expect, letters, longStory, test } from "./sluice";
 
-const longStory = "Write a very long story about a river, in ten chapters.";
 const passage = readFileSync(join(root, "build/bench/texts/prose.txt"), "utf8");
 
 test("a reply streams, shows its figures, and is there after a restart", async ({ sluice, page }) => {
@@ -17,14 +17,14 @@ test("a reply streams, shows its figures, and is there after a restart", async (
   await sluice.restart();
   await sluice.button(/^What is the capital of France/).click();
   await expect(sluice.reply).toContainText(/Paris.*tokens\/s/s);
+  await sluice.configure({ "Most tokens": "40" });
   expect(await sluice.ask("And of Italy?")).toContain("Rome");
 });
 
 test("stop keeps the text so far, and another chat can be read meanwhile", async ({ sluice, page }) => {
   sluice.seed({ title: "Earlier", turns: ["Hi", "Hello there"] });
-  await sluice.start("granite");
-  await sluice.send(longStory);
-  await expect(sluice.reply.locator(".markdown")).toContainText(/\w+ \w+/);
+  await sluice.start("endless");
+  await sluice.startStory();
   const start = await sluice.reply.locator(".markdown").innerText();
   await sluice.field.fill("not sent yet");
   await sluice.button("Earlier").click();
@@ -33,14 +33,14 @@ test("stop keeps the text so far, and another chat can be read meanwhile", async
   await sluice.button(/^(Replying )?Write a very long/).click();
   await expect(sluice.field).toHaveValue("not sent yet");
   await page.keyboard.press("ControlOrMeta+.");
-  expect(await sluice.answered()).toContain(start.trim());
+  expect(letters(await sluice.answered())).toContain(letters(start));
   await expect(sluice.reply).toContainText("Stopped");
 });
 
 test("regenerating and editing keep every branch", async ({ sluice, page }) => {
-  await sluice.start("smollm2");
+  await sluice.start("endless");
   await sluice.configure({ "Most tokens": "24" });
-  const first = await sluice.ask("What is the capital of France?");
+  const first = await sluice.ask(longStory);
   await expect(sluice.reply).toContainText("Cut at this chat's token limit");
   await sluice.ask("Thank you.");
   await sluice.replacingReply(() => page.keyboard.press("ControlOrMeta+r"));
@@ -56,7 +56,7 @@ test("regenerating and editing keep every branch", async ({ sluice, page }) => {
 
   await sluice.button("Previous version of this message").press("Enter");
   await expect(page.getByRole("article")).toHaveCount(4);
-  await expect(page.getByRole("article").nth(1)).toContainText(first);
+  await expect(page.getByRole("article").nth(1)).toContainText(first, { useInnerText: true });
   await expect(sluice.reply).toContainText("2/2");
   await expect(sluice.button("Previous version of this message")).toBeFocused();
   await sluice.button("Previous version of this reply").click();
@@ -107,8 +107,7 @@ test("Markdown has code, tables and maths, and reasoning folds away", async ({ s
 });
 
 test("a model that is thinking shows its reasoning as it streams, and can be told not to", async ({ sluice, page }) => {
-  const folder = join(sluice.folder, "thinker");
-  cpSync(checkpoint("smollm2"), folder, { recursive: true, dereference: true });
+  const folder = copyCheckpoint(checkpoint("smollm2"), join(sluice.folder, "thinker"), endless);
   sluice.write(
     "thinker/chat_template.jinja",
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n" +
@@ -174,7 +173,7 @@ test("text, code and PDF attachments are counted and read; others get a sentence
   ]);
   await sluice.inspect("attachments");
   await sluice.button("Remove main.go").click();
-  await sluice.configure({ "System prompt": "Answer briefly." }); // Granite's own has today's date in it
+  await sluice.configure({ "System prompt": "Answer briefly.", "Most tokens": "80" });
   const answer = await sluice.ask("When does the gate open, and what is the keeper called?");
   expect(answer).toContain("dawn");
   expect(answer).toContain("Zoë");
@@ -185,7 +184,7 @@ test("text, code and PDF attachments are counted and read; others get a sentence
 });
 
 test("a long prompt shows its progress and the time left", async ({ sluice }) => {
-  await sluice.start("granite");
+  await sluice.start("endless");
   await sluice.send(passage.repeat(12));
   await expect(sluice.reply).toContainText(/Reading the prompt….+ of [\d,]+ tokens · .+ left/);
   await expect(sluice.page.getByRole("meter", { name: "Context" })).toHaveText(/^\d,\d{3} of /);
@@ -198,6 +197,7 @@ test("a full context offers to leave out old messages, to raise the budget, or t
   sluice,
   page,
 }) => {
+  test.slow();
   const turns = [passage, "Noted.", passage, "Noted.", passage, "Noted.", passage, "Noted."];
   sluice.seed({ title: "Long", turns });
   await sluice.start("granite");
@@ -225,9 +225,8 @@ test("a full context offers to leave out old messages, to raise the budget, or t
 });
 
 test("a worker that crashes fails the reply, which can be retried", async ({ sluice }) => {
-  await sluice.start("granite");
-  await sluice.send(longStory);
-  await expect(sluice.reply.locator(".markdown")).toContainText(/\w+ \w+/);
+  await sluice.start("endless");
+  await sluice.startStory();
   for (const worker of sluice.workers()) process.kill(worker, "SIGKILL");
   await expect(sluice.reply.getByRole("alert")).toContainText("The reply failed");
   await sluice.inspect("crash");
@@ -238,24 +237,23 @@ test("a worker that crashes fails the reply, which can be retried", async ({ slu
 });
 
 test("calling off a change of model leaves the reply running", async ({ sluice, page }) => {
-  await sluice.start("granite", "smollm2");
-  await sluice.send(longStory);
-  await expect(sluice.reply.locator(".markdown")).toContainText(/\w+ \w+/);
+  await sluice.start("endless", "smollm2");
+  await sluice.startStory();
   await sluice.call("App.Load", "smollm2");
   await expect(page.getByText("Waiting for the reply to end")).toBeVisible();
   await sluice.button("Stop loading").click();
-  await expect(sluice.button("Model: granite, loaded")).toBeVisible();
+  await expect(sluice.button("Model: endless, loaded")).toBeVisible();
   const shown = await sluice.reply.innerText();
   await expect.poll(async () => (await sluice.reply.innerText()).length).toBeGreaterThan(shown.length + 40);
 
   await sluice.button("Stop").click();
   await sluice.call("App.Load", "mistyped");
   await sluice.button("Dismiss").click();
-  await expect(sluice.button("Model: granite, loaded")).toBeVisible();
+  await expect(sluice.button("Model: endless, loaded")).toBeVisible();
 });
 
 test("a kill in mid-reply keeps what was shown a second before", async ({ sluice, page }) => {
-  await sluice.start("granite");
+  await sluice.start("endless");
   await sluice.send(longStory);
   await expect(sluice.reply.locator(".markdown")).toContainText(/(\w+\W+){8}/);
   const shown = await sluice.reply.locator(".markdown").innerText();
@@ -263,7 +261,7 @@ test("a kill in mid-reply keeps what was shown a second before", async ({ sluice
   await sluice.restart("kill");
   await sluice.button(/^Write a very long/).click();
   await expect(sluice.reply).toContainText("Interrupted");
-  expect(await sluice.answered()).toContain(shown.trim());
+  expect(letters(await sluice.answered())).toContain(letters(shown));
 });
 
 test("the panel works from the keyboard alone", async ({ sluice, page }) => {

@@ -122,7 +122,7 @@ test("a chat held in the terminal is in the window", async ({ sluice }) => {
   await sluice.button("What is the capital of France?").click();
   await expect(sluice.reply).toContainText("Paris");
 
-  sluice.command("run", "smollm2", "--continue", "And of Italy?");
+  sluice.command("run", "smollm2", "--continue", "--max-tokens", "20", "And of Italy?");
   await sluice.page.evaluate(() => dispatchEvent(new Event("focus")));
   await expect(sluice.page.getByRole("article")).toHaveCount(4);
 });
@@ -135,5 +135,6 @@ test("a damaged database is kept aside and reported", async ({ sluice, page }) =
   await sluice.inspect("damaged");
   const kept = readdirSync(sluice.home).filter((name) => name.includes("damaged"));
   expect(kept.map((name) => readFileSync(join(sluice.home, name, "history.db"), "utf8"))).toContain(damaged);
+  await sluice.configure({ "Most tokens": "20" });
   expect(await sluice.ask("What is the capital of France?")).toContain("Paris");
 });

@@ -2,10 +2,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Report } from "../src/bridge";
 import { root } from "./setup";
-import { compact, expect, type Sluice, test } from "./sluice";
+import { compact, expect, letters, type Sluice, test } from "./sluice";
 
 const [MiB, GiB] = [2 ** 20, 2 ** 30];
-const story = "Write a very long story about a river, in ten chapters.";
 const passage = readFileSync(join(root, "build/bench/texts/prose.txt"), "utf8");
 
 /** Makes the machine one of 8 GiB, where the balanced guard leaves 1 GiB free and so has this room for the model. */
@@ -14,11 +13,6 @@ const leaveRoom = (sluice: Sluice, room: number) =>
 const region = (sluice: Sluice, name: string) => sluice.page.getByRole("region", { name, exact: true });
 const gaugeButton = (sluice: Sluice) => sluice.button(/^Memory: /);
 const menuBar = (sluice: Sluice) => () => sluice.asked("Summarize").at(-1);
-
-async function startStory(sluice: Sluice): Promise<void> {
-  await sluice.send(story);
-  await expect(sluice.reply.locator(".markdown")).toContainText(/\w+ \w+/);
-}
 
 async function enter(sluice: Sluice, name: RegExp, value: string): Promise<void> {
   await sluice.page.getByRole("spinbutton", { name }).fill(value);
@@ -30,9 +24,9 @@ test("the guard gives way step by step and comes back, and the reply goes on wit
   page,
 }) => {
   await leaveRoom(sluice, 3 * GiB);
-  await sluice.start("granite");
+  await sluice.start("endless");
   await sluice.call("Memory.SetBudget", GiB);
-  await startStory(sluice);
+  await sluice.startStory();
   await gaugeButton(sluice).click();
   await expect(region(sluice, "Experts in memory")).toContainText("768 of 768 experts (100%)");
   await expect(page.getByRole("img", { name: "Hit rate 100%" })).toBeVisible();
@@ -81,17 +75,15 @@ test("the guard gives way step by step and comes back, and the reply goes on wit
 
   await page.keyboard.press("Escape");
   await sluice.replacingReply(() => sluice.button("Regenerate").click());
-  // A stop may cut Markdown's marks in two, so only the words are compared.
-  const words = (text: string) => text.match(/[a-z]+/gi)?.join("") ?? "";
   await expect
-    .poll(async () => words(await sluice.reply.innerText()), { timeout: 120_000 })
-    .toContain(words(disturbed));
+    .poll(async () => letters(await sluice.reply.innerText()), { timeout: 120_000 })
+    .toContain(letters(disturbed));
 });
 
 test("a paused reply can be stopped, and keeps its text", async ({ sluice }) => {
   await leaveRoom(sluice, 3 * GiB);
-  await sluice.start("granite");
-  await startStory(sluice);
+  await sluice.start("endless");
+  await sluice.startStory();
   await leaveRoom(sluice, 200 * MiB);
   await sluice.button("Stop the reply").click();
   expect(await sluice.answered()).toMatch(/\w+ \w+/);
@@ -100,16 +92,16 @@ test("a paused reply can be stopped, and keeps its text", async ({ sluice }) => 
   await expect(sluice.field).toBeFocused();
 
   await leaveRoom(sluice, -900 * MiB);
-  await expect.poll(menuBar(sluice)).toMatchObject({ Guard: "unloaded", Resting: "granite", Loaded: "" });
+  await expect.poll(menuBar(sluice)).toMatchObject({ Guard: "unloaded", Resting: "endless", Loaded: "" });
   await leaveRoom(sluice, 3 * GiB);
   await sluice.configure({ "Most tokens": "8" });
   expect(await sluice.ask("Say hello.")).not.toBe("");
-  await expect.poll(menuBar(sluice)).toMatchObject({ Guard: "watching", Loaded: "granite" });
+  await expect.poll(menuBar(sluice)).toMatchObject({ Guard: "watching", Loaded: "endless" });
 });
 
 test("the slider acts in mid-reply with no reload, and one that is too low says so", async ({ sluice, page }) => {
-  await sluice.start("granite");
-  await startStory(sluice);
+  await sluice.start("endless");
+  await sluice.startStory();
   const worker = sluice.workers();
   await page.keyboard.press("ControlOrMeta+b");
   await expect(page.getByRole("group", { name: "Memory" })).toBeFocused();
@@ -129,7 +121,7 @@ test("the slider acts in mid-reply with no reload, and one that is too low says 
   await expect(region(sluice, "What the guard did")).toContainText(/is needed, so Sluice unloaded the model/);
   await page.keyboard.press("Escape");
   await expect(sluice.reply).toContainText("Stopped");
-  await sluice.call("App.Load", "granite");
+  await sluice.call("App.Load", "endless");
   await expect(page.getByRole("alert")).toContainText("too small");
   await sluice.inspect("too-small");
   await sluice.button("Change the budget…").click();
@@ -212,7 +204,7 @@ test("cached prefixes are reused after a restart, and can be cleared and kept of
   await expect.poll(() => sluice.call("Shell.State")).toMatchObject({ settings: { prefix_cache: 512 * MiB } });
   await page.getByRole("switch", { name: "Keep on disk" }).click();
   await expect(page.getByLabel("Size cap")).toBeHidden();
-  await sluice.button("Clear the cached prefixes").click();
+  await sluice.button("Clear the cached prefixes").press("Enter"); // the page above it may still be moving
   await expect(region(sluice, "Cached prefixes")).toContainText(/In use: (0 MiB|\d+ KiB)/);
   expect(await askAfterRestart()).toBe(answer);
   await expect(sluice.reply).not.toContainText("reused");

@@ -1,11 +1,11 @@
 import { cpSync, existsSync, mkdirSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { Hub } from "./hub";
-import { checkpoint, root, tiny } from "./setup";
+import { changedCheckpoint, checkpoint, root, tiny } from "./setup";
 import { expect, test } from "./sluice";
 
 test("the first start gets to an answer with one click", async ({ sluice, page }) => {
-  await new Hub("ibm-granite/granite-3.1-1b-a400m-instruct", checkpoint("granite")).serve(sluice);
+  await new Hub("ibm-granite/granite-3.1-1b-a400m-instruct", changedCheckpoint("granite")).serve(sluice);
   await sluice.start();
   await expect(sluice.button(/^Start Gemma/)).toBeVisible();
   await sluice.inspect("first-start");
@@ -33,6 +33,15 @@ test("a dropped folder, or a file in it, is described and then imported", async 
   await sluice.button("Cancel").click();
   await expect(sluice.dialog).toBeHidden();
 
+  // An Enter that comes before the description does nothing.
+  const call = sluice.call.bind(sluice);
+  sluice.call = async (name, ...args) => {
+    if (name === "Models.Preview") {
+      sluice.call = call;
+      await page.keyboard.press("Enter");
+    }
+    return call(name, ...args);
+  };
   await sluice.drop(tiny("olmoe"));
   await expect(sluice.button("Import", sluice.dialog)).toBeFocused();
   await page.keyboard.press("Enter");

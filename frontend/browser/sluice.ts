@@ -8,11 +8,16 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
-import { executable, root, work } from "./setup";
+import { executable, type RealModel, root, work } from "./setup";
 
 const origin = "http://localhost";
 export const compact = { width: 420, height: 620 };
 const large = { width: 1000, height: 700 };
+
+export const longStory = "Write a very long story about a river, in ten chapters.";
+
+/** For comparing a part of a reply with the whole: a cut may leave Markdown's marks unclosed, and so in view. */
+export const letters = (text: string) => text.replace(/[^a-z]/gi, "");
 
 interface Line {
   id?: number;
@@ -58,6 +63,8 @@ export class Sluice {
   readonly called: string[] = [];
   /** Anything that the page tried to fetch from elsewhere, and its uncaught errors. */
   readonly faults: string[] = [];
+  /** Ends what a test has started, before its folder goes. */
+  readonly afterwards: (() => Promise<void>)[] = [];
 
   private machine: string[] = [];
   private harness?: ChildProcessWithoutNullStreams;
@@ -78,7 +85,7 @@ export class Sluice {
   }
 
   /** Starts the app, with these of the real models added to its library. */
-  async start(...models: ("granite" | "smollm2")[]): Promise<void> {
+  async start(...models: RealModel[]): Promise<void> {
     for (const name of models) {
       mkdirSync(join(this.home, "models"), { recursive: true });
       symlinkSync(join(work, "models", name), join(this.home, "models", name));
@@ -188,6 +195,12 @@ export class Sluice {
     });
   }
 
+  /** Returns once the reply has some words. */
+  async startStory(): Promise<void> {
+    await this.send(longStory);
+    await expect(this.reply.locator(".markdown")).toContainText(/\w+ \w+/);
+  }
+
   async replacingReply(action: () => Promise<void>): Promise<void> {
     const newest = () => this.page.evaluate(() => [...document.querySelectorAll(".reply")].at(-1)?.id);
     const before = await newest();
@@ -195,8 +208,9 @@ export class Sluice {
     await expect.poll(newest).not.toBe(before);
   }
 
+  /** A long prompt on a slow machine may take most of the test's time. */
   async answered(): Promise<string> {
-    await expect(this.reply).toHaveAttribute("aria-busy", "false");
+    await expect(this.reply).toHaveAttribute("aria-busy", "false", { timeout: base.info().timeout });
     await expect(this.button("Stop")).toBeHidden();
     return (await this.reply.locator("> .markdown").allInnerTexts()).join();
   }
@@ -256,6 +270,7 @@ export const test = base.extend<{ sluice: Sluice }>({
     await sluice.prepare();
     await use(sluice);
     await sluice.quit();
+    await Promise.all(sluice.afterwards.map((end) => end()));
     rmSync(sluice.folder, { recursive: true });
     expect(sluice.faults).toEqual([]);
   },

@@ -1,12 +1,13 @@
 // The page's side of app/internal/window. Wails generates the calls and their types; events are declared here.
 
+import * as API from "../wailsjs/go/window/API";
 import * as Benchmarks from "../wailsjs/go/window/Benchmarks";
 import * as Chats from "../wailsjs/go/window/Chats";
 import * as Memory from "../wailsjs/go/window/Memory";
 import * as Models from "../wailsjs/go/window/Models";
 import * as Shell from "../wailsjs/go/window/Shell";
 
-export { Benchmarks, Chats, Memory, Models, Shell };
+export { API, Benchmarks, Chats, Memory, Models, Shell };
 
 type Result<Call extends (...args: never[]) => unknown> = Awaited<ReturnType<Call>>;
 
@@ -26,6 +27,8 @@ export type Report = Result<typeof Memory.Report>;
 export type Sample = Report["samples"][number];
 export type Layer = Report["layers"][number];
 export type Preset = Report["presets"][number];
+export type Tiers = NonNullable<Report["tiers"]>;
+export type LayerRange = NonNullable<NonNullable<State["loaded"]>["split"]>[number];
 export type Fit = Result<typeof Models.Fit>;
 export type Preview = Result<typeof Models.Preview>;
 export type Folder = Result<typeof Models.Folders>[number];

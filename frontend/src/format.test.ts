@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { percent, period, residency, sentence, size, timeLeft } from "./format";
+import { awaitedHost, layerRange, percent, period, residency, sentence, size, timeLeft } from "./format";
 
 test("a share never rounds to all or nothing", () => {
   expect([0, 0.001, 0.5, 0.999, 1].map(percent)).toEqual(["0%", "<1%", "50%", "99%", "100%"]);
@@ -15,6 +15,22 @@ test("an error becomes a sentence without changing a name", () => {
     "granite-1b is damaged.",
     "Give it 1 GiB.",
   ]);
+});
+
+test("a source's error loses the advice that only the command can follow", () => {
+  expect(sentence("it refused (401): give the key (SLUICE_REMOTE_KEY)")).toBe("It refused (401): give the key.");
+});
+
+test("a split's layers count from 1", () => {
+  expect([1, 12].map((end_layer) => layerRange({ host: "", first_layer: 0, end_layer }))).toEqual([
+    "Layer 1",
+    "Layers 1 to 12",
+  ]);
+});
+
+test("only a wait for memory names a host", () => {
+  const stages = ["waiting for memory on 10.0.0.2:7585", "waiting for the other machines", undefined];
+  expect(stages.map(awaitedHost)).toEqual(["10.0.0.2:7585", undefined, undefined]);
 });
 
 test("the time left is never nothing", () => {

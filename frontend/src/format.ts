@@ -1,4 +1,4 @@
-import type { Figures, Fit } from "./bridge";
+import type { Figures, Fit, LayerRange } from "./bridge";
 
 /** Binary units, as the command prints them. */
 export function size(bytes: number): string {
@@ -23,9 +23,9 @@ export function capitalized(text: string): string {
   return text.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
 }
 
-/** Makes a sentence of a Go error, without the flags that it names in brackets for the command's users. */
+/** Makes a sentence of a Go error. What is only for the command's users is in brackets, after a flag or a variable. */
 export function sentence(message: string): string {
-  const text = capitalized(message.trim().replace(/ \(--[^)]*\)/g, ""));
+  const text = capitalized(message.trim().replace(/ \((--|SLUICE_)[^)]*\)/g, ""));
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }
 
@@ -66,6 +66,16 @@ export function residency({ least_budget, fixed_bytes, expert_bytes }: Fit, budg
   if (budget < least_budget) return `Does not fit: it needs ${size(least_budget)}`;
   const share = actual ?? (expert_bytes === 0 ? 1 : Math.min(1, (budget - fixed_bytes) / expert_bytes));
   return share === 1 ? "All of it in memory" : `${percent(share)} of its experts in memory, the rest streamed`;
+}
+
+/** Counts layers from 1. */
+export function layerRange({ first_layer: first, end_layer: end }: LayerRange): string {
+  return end === first + 1 ? `Layer ${end}` : `Layers ${first + 1} to ${end}`;
+}
+
+/** The other machine of a split whose memory a reply's stage waits for, if it does. */
+export function awaitedHost(stage = ""): string | undefined {
+  return /^waiting for memory on (.+)/.exec(stage)?.[1];
 }
 
 /** The sidebar's heading for a time. */

@@ -17,6 +17,7 @@ import "./styles/markdown.css";
 import "./styles/pages.css";
 import "./styles/memory.css";
 import "./styles/bench.css";
+import "./styles/api.css";
 
 const views = {
   chat: focusComposer,

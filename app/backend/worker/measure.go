@@ -33,7 +33,7 @@ func measure(ctx context.Context, request *wire.Measure) (_ *wire.Preview, err e
 	planned := &storage.Preview{}
 	if job := request.Import; job != nil {
 		planned, err = libraryFor(job).Preview(ctx, job.Source,
-			storage.ImportOptions{Name: job.Name, Quantize: job.Quantize, Describe: engine.Describe})
+			storage.ImportOptions{Name: job.Name, Quantize: job.Quantize, Keep: job.Keep, Access: job.Access, Describe: engine.Describe})
 	} else {
 		planned.Pack, err = storage.NewLibrary(request.Library).Open(request.Name)
 	}
@@ -42,20 +42,24 @@ func measure(ctx context.Context, request *wire.Measure) (_ *wire.Preview, err e
 	}
 	pack, m := planned.Pack, &model{request: &request.Load}
 	defer pack.Close()
+	if pack.Remote != nil {
+		request.Remote.Sources = make([]storage.Source, len(pack.Remote.Sources))
+		m.remoteRoom = pack.RemoteMemory(request.Remote)
+	}
 	fit, err := engine.Measure(pack, engine.Options{Backend: m.opener(), Tuning: m.tuning(), Footprint: func() int64 {
 		pack.Close() // a preview holds the tokenizer's text, which a load has let go by now
 		return m.baseline()
 	}})
 	if err != nil {
 		if request.Import != nil {
-			err = fmt.Errorf("cannot import %s: %w", request.Import.Source, err)
+			err = fmt.Errorf("cannot import %s: %w", storage.Shown(request.Import.Source), err)
 		}
 		return nil, err
 	}
 	return &wire.Preview{
 		Name: pack.Name, ModelType: pack.ModelType, Parameters: fit.Parameters, ActiveParameters: fit.ActiveParameters,
 		Quantization: describeFormats(pack), Quantized: planned.Quantized, ContextTokens: fit.ContextTokens,
-		Bytes: pack.Bytes(), DownloadBytes: planned.DownloadBytes, Notes: planned.Notes,
+		Bytes: pack.Bytes() - pack.RemoteBytes(), RemoteBytes: pack.RemoteBytes(), DownloadBytes: planned.DownloadBytes, Notes: planned.Notes,
 		Fit: wire.Fit{LeastBudget: fit.Least, FixedBytes: fit.Fixed, ExpertBytes: fit.Experts},
 	}, nil
 }

@@ -38,8 +38,10 @@ type model struct {
 	request *wire.Load
 	pack    *storage.Pack
 	lock    *flock.Flock
+	split   *engine.Split // nil if the model is whole
 
 	parentRoom int64 // what the baseline allows the parent
+	remoteRoom int64 // and a remote pack's connections and disk cache
 
 	runtime int64 // the worker's part of the baseline
 
@@ -58,6 +60,12 @@ func (w *worker) load(ctx context.Context, request *wire.Load) (m *model, err er
 	if m.pack, err = storage.NewLibrary(request.Library).Open(request.Name); err != nil {
 		return nil, err
 	}
+	if err := m.join(ctx); err != nil {
+		return nil, err
+	}
+	if err := m.connect(ctx); err != nil {
+		return nil, err
+	}
 	var source experts.Source // nil for the pack's own
 	if request.Stacked != "" {
 		stacked, err := m.pack.OpenStacked(request.Stacked)
@@ -68,17 +76,20 @@ func (w *worker) load(ctx context.Context, request *wire.Load) (m *model, err er
 		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + experts.MaxReads*(stacked.Parts()-1)) // a processor for each read, as the pack's have
 	}
 	m.Model, err = engine.Load(ctx, m.pack, engine.Options{
-		Backend: w.wrap(m.opener()), Budget: request.Allowance.Budget, Slots: request.Slots, Policy: experts.Policy(request.Policy),
+		Backend: w.wrap(m.opener()), Budget: request.Allowance.Budget, Slots: request.Slots,
+		Policy: experts.Policy(request.Policy), Predictor: experts.Predictor(request.Predictor),
 		Control: &w.orders.control, Sink: request.Sink, Window: request.Window, Build: request.Build,
-		Source: source, Tuning: m.tuning(), Footprint: m.baseline, Progress: w.report,
+		Source: source, Split: m.split, Tuning: m.tuning(), Footprint: m.baseline, Progress: w.report,
 		Changed: func(status engine.Status) { w.send(wire.Event{Standing: m.standing(status)}) },
 	})
-	refusal, tooSmall := errors.AsType[*engine.BudgetError](err)
-	if tooSmall && refusal.Budget < request.Allowance.Budget {
-		err = explainLimit(refusal, request)
-	}
-	if tooSmall && m.tuning() != (engine.Tuning{}) {
-		err = fmt.Errorf("%w. It is tuned (%s), which can take more memory: `sluice tune %s --forget` undoes that", err, request.Tuned, request.Title)
+	if refusal, tooSmall := errors.AsType[*engine.BudgetError](err); tooSmall {
+		if refusal.Budget < request.Allowance.Budget {
+			err = explainLimit(refusal, request)
+		}
+		if m.tuning() != (engine.Tuning{}) {
+			err = fmt.Errorf("%w. It is tuned (%s), which can take more memory: `sluice tune %s --forget` undoes that", err, request.Tuned, request.Title)
+		}
+		return nil, wire.NoRoomError(err.Error())
 	}
 	if err != nil {
 		return nil, err
@@ -86,6 +97,19 @@ func (w *worker) load(ctx context.Context, request *wire.Load) (m *model, err er
 	m.session = m.NewSession()
 	w.send(wire.Event{Standing: m.standing(m.Status())})
 	return m, nil
+}
+
+// connect comes before the baseline is measured, so that this covers what the first connections take, such as certificates.
+func (m *model) connect(ctx context.Context) error {
+	if m.pack.Remote == nil {
+		return nil
+	}
+	if err := m.pack.Connect(m.request.Remote); err != nil {
+		return err
+	}
+	m.pack.Greet(ctx)
+	m.remoteRoom = m.pack.RemoteMemory(m.request.Remote)
+	return nil
 }
 
 // explainLimit rewords a refusal that the guard's limit caused, unless the budget would have too.
@@ -101,12 +125,17 @@ func (m *model) standing(s engine.Status) *wire.Standing {
 	if m.Model != nil && s.Most != m.most {
 		m.most, m.budgetTokens = s.Most, m.BudgetTokens()
 	}
-	return &wire.Standing{
+	standing := &wire.Standing{
 		Paused: s.Phase == engine.Paused, Unloaded: s.Phase == engine.Unloaded, Most: s.Most, Least: s.Least,
 		Dense: s.Dense, Experts: s.Experts, KV: s.KV, States: s.States, Runtime: m.runtime, BudgetTokens: m.budgetTokens,
 		Slots: s.Slots, AllSlots: s.AllSlots, Resident: s.Resident, LayerExperts: s.LayerExperts,
 		Choices: s.Choices, Misses: s.Misses, Saved: s.Saved, SaveProblem: s.SaveProblem,
+		Tiers: m.pack.Tiers(), Sources: m.pack.Sources(),
 	}
+	if problem := m.pack.CacheProblem(); problem != nil {
+		standing.CacheProblem = problem.Error()
+	}
+	return standing
 }
 
 func (m *model) opener() tensor.Opener {
@@ -143,13 +172,13 @@ func (m *model) baseline() int64 {
 	}
 	footprint, err := m.footprint()
 	if err != nil {
-		return unmeasured
+		return unmeasured + m.remoteRoom
 	}
 	if m.request.CountParent {
 		m.parentRoom = footprint.Now - m.runtime + parentHeadroom
-		return footprint.Now + parentHeadroom + storeRoom
+		return footprint.Now + parentHeadroom + m.request.ParentSpare + storeRoom + m.remoteRoom
 	}
-	return footprint.Now + storeRoom
+	return footprint.Now + storeRoom + m.remoteRoom
 }
 
 // expect makes room for a text, and for what the parent has grown by, as it does with a long conversation.
@@ -158,16 +187,16 @@ func (m *model) expect(ctx context.Context, text *wire.Expect) error {
 	var outside int64
 	if m.request.CountParent {
 		parent, _ := guard.ReadFootprint(os.Getppid()) // the baseline allows for one that cannot be measured
-		if outside = max(parent.Now-m.parentRoom, 0); text.Storing {
+		if outside = max(parent.Now-m.parentRoom, 0) + text.Outside; text.Storing {
 			outside += int64(text.TextBytes) * bytesPerStoredByte
 		}
 	}
 	return m.session.Expect(ctx, text.TextBytes, outside>>20<<20) // whole MiB, so that a little noise moves no slot
 }
 
-// ping describes the model as its latest orders leave it, or returns nil if it cannot read its pack.
+// ping describes the model as its latest orders leave it, or returns nil if it cannot read its pack or has lost its split.
 func (m *model) ping(ctx context.Context) (*wire.Loaded, error) {
-	if !m.pack.Reachable() {
+	if !m.pack.Reachable() || !m.Connected(ctx) {
 		return nil, nil
 	}
 	ended, end := context.WithCancel(ctx)
@@ -182,6 +211,7 @@ func (m *model) describe() *wire.Loaded {
 	loaded := &wire.Loaded{
 		Name: m.request.Title, Backend: m.Backend(), Sink: m.request.Sink, Window: m.request.Window, Lossy: m.request.Window > 0,
 		ContextTokens: m.ContextTokens(), BudgetTokens: m.budgetTokens, Thinking: m.ThinkingChoices(), Tuned: m.request.Tuned,
+		Split: m.ranges(),
 	}
 	if threads := m.Choices().Threads; len(threads) > 0 {
 		loaded.Threads = threads[0]
@@ -193,11 +223,13 @@ func (m *model) describe() *wire.Loaded {
 }
 
 func (m *model) generate(ctx context.Context, request *generate.Request, observer generate.Observer) (*wire.Generated, error) {
+	before := m.pack.Tiers()
 	result, err := m.watched(request.Timed, func() (*generate.Result, error) { return m.session.Generate(ctx, request, observer) })
 	if err != nil {
 		return nil, err
 	}
-	result.PeakMemoryBytes = m.peak()
+	result.PeakMemoryBytes, result.Tiers = m.peak(), m.pack.Tiers().Since(before)
+	result.SSDBytes -= result.Tiers.Network.Bytes // the engine counts every read
 	return &wire.Generated{Result: result, Loaded: m.describe()}, nil
 }
 
@@ -223,6 +255,7 @@ func (m *model) peak() *int64 {
 }
 
 func (m *model) save(ctx context.Context) (*wire.Saved, error) {
+	m.pack.FlushCache() // the process may end next
 	if err := m.Save(ctx); err != nil {
 		return nil, err
 	}

@@ -59,7 +59,12 @@ func RunWrapped(wrap func(tensor.Opener) tensor.Opener) {
 		}
 		if err != nil {
 			full, _ := errors.AsType[*generate.FullError](err)
-			w.send(wire.Event{Error: err.Error(), Full: full})
+			_, noRoom := errors.AsType[wire.NoRoomError](err)
+			field, blamed := errors.AsType[*generate.FieldError](err)
+			if blamed { // with whatever has been said around it
+				field = &generate.FieldError{Field: field.Field, Message: err.Error()}
+			}
+			w.send(wire.Event{Error: err.Error(), Full: full, Field: field, NoRoom: noRoom})
 		} else {
 			w.send(wire.Event{Done: done})
 		}
@@ -75,14 +80,17 @@ type job struct {
 func (w *worker) readJobs() <-chan job {
 	jobs := make(chan job, 1)
 	go func() {
-		commands, cancel := bufio.NewReader(os.Stdin), func() {}
+		commands, cancel := bufio.NewReader(os.Stdin), func(error) {}
 		for {
 			command, err := wire.Receive(commands)
 			if command.Order != nil {
 				w.orders.obey(command.Order)
 				continue
 			}
-			if cancel(); command.Load != nil {
+			if command.Suspend {
+				cancel(generate.ErrSuspended)
+			}
+			if cancel(nil); command.Load != nil {
 				w.orders.begin(command.Load)
 			}
 			if err != nil {
@@ -91,7 +99,7 @@ func (w *worker) readJobs() <-chan job {
 				os.Exit(1)
 			}
 			if !command.Cancel {
-				ctx, cancelNext := context.WithCancel(context.Background())
+				ctx, cancelNext := context.WithCancelCause(context.Background())
 				cancel = cancelNext
 				jobs <- job{ctx, command}
 			}
@@ -100,7 +108,7 @@ func (w *worker) readJobs() <-chan job {
 	return jobs
 }
 
-// next waits for a job. Meanwhile the model obeys orders and saves its prefixes.
+// next waits for a job. Meanwhile the model obeys orders and saves its prefixes. After its split has ended there is none.
 func (w *worker) next(jobs <-chan job) (next job, more bool) {
 	if w.model == nil {
 		next, more = <-jobs
@@ -109,13 +117,18 @@ func (w *worker) next(jobs <-chan job) (next job, more bool) {
 	idle, arrived := context.WithCancel(context.Background())
 	go func() {
 		defer arrived()
-		next, more = <-jobs
+		select {
+		case next, more = <-jobs:
+		case <-w.model.lost():
+		}
 	}()
 	if err := w.model.Idle(idle); err != nil && idle.Err() == nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1) // for a model that cannot obey must not keep its memory
 	}
-	<-idle.Done()
+	if <-idle.Done(); !more && w.model.split != nil {
+		_, _ = w.model.save(context.Background()) // what is not saved is only read again
+	}
 	return next, more
 }
 
@@ -155,6 +168,8 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 			Text:      func(delta string) { w.send(wire.Event{Text: delta}) },
 			Reasoning: func(delta string) { w.send(wire.Event{Reasoning: delta}) },
 			ToolCall:  func(call generate.ToolCall) { w.send(wire.Event{ToolCall: &call}) },
+			Start:     func(start generate.Start) { w.send(wire.Event{Start: &start}) },
+			Token:     func(token generate.Token) { w.send(wire.Event{Token: &token}) },
 			Progress:  w.report,
 		})
 	case command.Score != nil && w.model != nil:
@@ -169,6 +184,8 @@ func (w *worker) run(ctx context.Context, command wire.Command) (result any, err
 		return w.model.save(ctx)
 	case command.Tune != nil && w.model != nil:
 		return w.model.tune(ctx, command.Tune.Inexact, w.report)
+	case command.Follow && w.model != nil && w.model.split != nil:
+		return true, w.model.follow(ctx)
 	case command.Measure != nil:
 		return measure(ctx, command.Measure)
 	case command.Discover:
@@ -200,7 +217,11 @@ func thinkingChoices(named *wire.Pack) ([]generate.Thinking, error) {
 }
 
 func mlxOpener(mode wire.MLXMode) tensor.Opener {
-	return metal.Opener(metal.Options{NoCompile: mode.NoCompile, CopySlots: mode.CopySlots})
+	open := metal.Opener(metal.Options{NoCompile: mode.NoCompile, CopySlots: mode.CopySlots})
+	if mode.NoLazy {
+		return selfcheck.WithoutLazy(open)
+	}
+	return open
 }
 
 func probe() wire.Machine {
@@ -218,7 +239,11 @@ func probe() wire.Machine {
 func (w *worker) importModel(ctx context.Context, request *wire.Import) (*storage.ImportResult, error) {
 	return libraryFor(request).Import(ctx, request.Source, storage.ImportOptions{
 		Name: request.Name, Quantize: request.Quantize, ResumeFolder: request.ResumeFolder,
-		Describe: engine.Describe, Progress: w.report,
+		Keep: request.Keep, Access: request.Access, Describe: engine.Describe, Progress: w.report,
+		Inspect: func(pack *storage.Pack) error {
+			_, err := engine.Measure(pack, engine.Options{Backend: cpu.Opener(1)})
+			return err
+		},
 		Trial: func(ctx context.Context, pack *storage.Pack) error {
 			return engine.Trial(ctx, pack, cpu.Opener(request.Threads))
 		},

@@ -29,6 +29,9 @@ func (r *Report) mark(c Case, m Metric) mark {
 }
 
 func (r *Report) plot(chart Chart, cases []Case) Plot {
+	if len(chart.Cases) > 0 {
+		cases = filtered(cases, func(c Case) bool { return slices.Contains(chart.Cases, c.ID) })
+	}
 	metrics := mapped(chart.Metrics, r.metric)
 	d := drawing{title: chart.Title, unit: metrics[0].Unit, better: metrics[0].Better}
 	if chart.Kind == Lines {

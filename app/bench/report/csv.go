@@ -60,6 +60,9 @@ func (r *Report) writeCSV(w io.Writer) error {
 		ratio := csvRow{statistic: "ratio", id: d.Case, baseline: d.Baseline, metric: d.Metric, note: d.Verdict}
 		difference := ratio
 		difference.statistic, difference.unit = "difference", r.metric(d.Metric).Unit
+		if d.Paired {
+			difference.statistic, ratio.statistic = "paired_difference", "paired_ratio"
+		}
 		rows = append(rows, difference.with(d.Difference, d.N), ratio.with(d.Ratio, d.N))
 	}
 	for _, c := range r.Cases {

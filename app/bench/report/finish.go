@@ -48,7 +48,7 @@ func (r *Report) validate() error {
 		if len(c.Metrics) == 0 {
 			return fmt.Errorf("the chart %q has no metric", c.Title)
 		}
-		metrics = append(metrics, c.Metrics...)
+		cases, metrics = append(cases, c.Cases...), append(metrics, c.Metrics...)
 	}
 	return errors.Join(
 		declared("case", mapped(r.Cases, func(c Case) string { return c.ID }), cases),

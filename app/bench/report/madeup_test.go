@@ -31,7 +31,7 @@ func madeUp(repeats int) *Report {
 			{ID: "resident", Label: "Resident", Parameters: []Fact{Number("Slots", 32, "")}},
 			{ID: "large", Label: "Large", Skipped: "it does not fit the budget"},
 		},
-		Comparisons: []Comparison{{"speed", "few", "resident"}, {"work", "many", "resident"}, {"joules", "few", "resident"}},
+		Comparisons: []Comparison{{"speed", "few", "resident", false}, {"work", "many", "resident", false}, {"joules", "few", "resident", false}},
 		Charts: []Chart{
 			{Title: "Speed", Kind: Bars, Metrics: []string{"speed"}},
 			{Title: "Speed by slots", Kind: Lines, Metrics: []string{"speed"}, X: "Slots", Series: "Policy"},

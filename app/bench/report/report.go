@@ -108,6 +108,7 @@ type Comparison struct {
 	Metric   string `json:"metric"`
 	Case     string `json:"case"`
 	Baseline string `json:"baseline"`
+	Paired   bool   `json:"paired,omitempty"` // each sample is set against the baseline's of the same repeat
 }
 
 // Values of Chart.Kind.
@@ -123,6 +124,7 @@ type Chart struct {
 	Kind    string   `json:"kind"`
 	Metrics []string `json:"metrics"`
 	Group   string   `json:"group,omitempty"`  // whose cases are drawn
+	Cases   []string `json:"cases,omitempty"`  // of that group; all if there are none
 	X       string   `json:"x,omitempty"`      // the name of a numeric parameter
 	Series  string   `json:"series,omitempty"` // the name of a parameter
 }
@@ -177,10 +179,10 @@ const (
 	Unavailable       = "unavailable"
 )
 
-// Difference answers a Comparison, on medians.
+// Difference answers a Comparison: by contrasting the medians, or if it is paired, by the median of the pairs' contrasts.
 type Difference struct {
 	Comparison
-	N          int      `json:"n"`          // the smaller of the two sides' counts
+	N          int      `json:"n"`          // the smaller of the two sides' counts, or the pairs
 	Difference Estimate `json:"difference"` // case minus baseline
 	Ratio      Estimate `json:"ratio"`      // case over baseline
 	Verdict    string   `json:"verdict"`

@@ -10,6 +10,8 @@ import (
 const (
 	// Two samples of one source lie wholly apart from two others one time in three.
 	leastForVerdict = 3
+	// Three pairs from one source all lean the same way one time in four.
+	leastPairsForVerdict = 4
 	// Even the whole range of five samples holds the true median less than 95% of the time.
 	leastForInterval = 6
 )
@@ -50,6 +52,10 @@ func summarize(samples []Sample, comparisons []Comparison) Summary {
 		}
 	}
 	summary.Differences = mapped(comparisons, func(c Comparison) Difference {
+		if c.Paired {
+			values, baseline := pairsOf(samples, c)
+			return differenceOf(c, values, baseline)
+		}
 		return differenceOf(c, valuesOf(samples, c.Case, c.Metric), valuesOf(samples, c.Baseline, c.Metric))
 	})
 	return summary
@@ -62,6 +68,17 @@ func valuesOf(samples []Sample, id, metric string) (values []float64) {
 		}
 	}
 	return values
+}
+
+// pairsOf keeps the repeats in which both sides have a value.
+func pairsOf(samples []Sample, c Comparison) (values, baseline []float64) {
+	counted := filtered(samples, func(s Sample) bool { return !s.Warmup && s.Values[c.Metric] != nil })
+	for _, s := range filtered(counted, func(s Sample) bool { return s.Case == c.Case }) {
+		if twin, ok := find(counted, func(t Sample) bool { return t.Case == c.Baseline && t.Repeat == s.Repeat }); ok {
+			values, baseline = append(values, *s.Values[c.Metric]), append(baseline, *twin.Values[c.Metric])
+		}
+	}
+	return values, baseline
 }
 
 func estimate(e stats.Estimate) Estimate {
@@ -79,14 +96,18 @@ func figureOf(id, metric string, values []float64) Figure {
 }
 
 func differenceOf(c Comparison, values, baseline []float64) Difference {
-	difference, ratio := stats.Contrast(values, baseline)
+	contrast, least := stats.Contrast, leastForVerdict
+	if c.Paired {
+		contrast, least = stats.Paired, leastPairsForVerdict
+	}
+	difference, ratio := contrast(values, baseline)
 	d := Difference{Comparison: c, N: min(len(values), len(baseline)), Difference: estimate(difference), Ratio: estimate(ratio)}
 	switch {
 	case d.N == 0:
 		d.Verdict = Unavailable
 	case difference.Low <= 0 && 0 <= difference.High:
 		d.Verdict = NoClearDifference
-	case d.N < leastForVerdict:
+	case d.N < least:
 		d.Verdict = TooFewSamples
 	case difference.Low > 0:
 		d.Verdict = Higher

@@ -67,6 +67,47 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+func TestPairingSeesAGainThatTheRepeatsSpreadHides(t *testing.T) {
+	var samples []Sample
+	for repeat, speed := range []float64{10, 40, 20, 80, 30} {
+		for id, gain := range map[string]float64{"base": 1, "case": 1.25} {
+			samples = append(samples, Sample{Case: id, Repeat: repeat + 1, Values: map[string]*float64{"m": Value(gain * speed)}})
+		}
+	}
+	lone := Sample{Case: "case", Repeat: 9, Values: map[string]*float64{"m": Value(1)}}
+	comparisons := []Comparison{{"m", "case", "base", false}, {"m", "case", "base", true}}
+	d := summarize(append([]Sample{lone}, samples...), comparisons).Differences
+	if d[0].Verdict != NoClearDifference || d[1].Verdict != Higher || d[1].N != 5 || *d[1].Ratio.Low != 1.25 || *d[1].Difference.Value != 7.5 {
+		t.Errorf("got %s", must(json.Marshal(d)))
+	}
+	if few := summarize(samples[:6], comparisons).Differences[1]; few.Verdict != TooFewSamples {
+		t.Errorf("three pairs give %q", few.Verdict)
+	}
+}
+
+func TestEveryFormSaysThatAComparisonIsPaired(t *testing.T) {
+	r := madeUp(4)
+	r.Comparisons[0].Paired = true
+	files := exported(finished(t, r))
+	files["terminal"] = r.Text()
+	for name, want := range map[string]string{
+		"terminal": "paired against Resident", "report.html": "paired against Resident", "report.md": "paired against Resident",
+		"summary.csv": ",paired_ratio,resident,4,", "report.json": `"paired"`,
+	} {
+		if !strings.Contains(files[name], want) {
+			t.Errorf("%s lacks %q", name, want)
+		}
+	}
+}
+
+func TestAChartDrawsOnlyTheCasesThatItNames(t *testing.T) {
+	r := finished(t, madeUp(2))
+	svg := r.plot(Chart{Kind: Bars, Metrics: []string{"speed"}, Cases: []string{"few"}}, r.Cases).SVG
+	if !strings.Contains(svg, "4 slots") || strings.Contains(svg, "16 slots") {
+		t.Errorf("the plot is %s", svg)
+	}
+}
+
 func TestFinishLeavesTheOriginalOfACopy(t *testing.T) {
 	r := madeUp(2)
 	r.Cases[3].Skipped = "open /data/x: no"
@@ -86,6 +127,7 @@ func TestFinishRefusesWhatIsNotDeclared(t *testing.T) {
 		`case "x" is not declared`:     func(r *Report) { r.Comparisons[0].Baseline = "x" },
 		`metric "x" is not declared`:   func(r *Report) { r.Samples[0].Checks["x"] = true },
 		`case "few" is declared twice`: func(r *Report) { r.Cases[3].ID = "few" },
+		`case "y" is not declared`:     func(r *Report) { r.Charts[0].Cases = []string{"y"} },
 		`has no metric`:                func(r *Report) { r.Charts[0].Metrics = nil },
 		`is not a number`:              func(r *Report) { r.Samples[0].Gaps[0] = math.NaN() },
 	} {

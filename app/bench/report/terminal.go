@@ -37,7 +37,7 @@ func (r *Report) Text() string {
 			if d.Ratio.Value == nil {
 				change = cells[0]
 			}
-			line("", m.Label+" against "+baseline.Label, change.String()+": "+cells[2].Text)
+			line("", m.Label+" "+d.against(baseline), change.String()+": "+cells[2].Text)
 		}
 	}
 	line()

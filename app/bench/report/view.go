@@ -66,8 +66,9 @@ const (
 
 var statisticsNote = "Warm-ups are left out of every figure, and nothing else is. Intervals are percentile bootstraps of " +
 	humanize.Comma(stats.Resamples) + " seeded resamples; the two sides of a comparison are resampled independently, and " +
-	"the gaps between tokens by whole runs. An interval describes the noise of this run on this machine. One sample gives " +
-	"none, and a comparison needs three on each side. No allowance is made for the number of comparisons, so a few of " +
+	"the gaps between tokens by whole runs. A paired comparison is the median of each repeat's own difference or ratio. An " +
+	"interval describes the noise of this run on this machine. One sample gives none, and a comparison needs three on " +
+	"each side, or four pairs. No allowance is made for the number of comparisons, so a few of " +
 	"many will look clear by chance. Sluice's docs/reports.md shows how to recompute the summary from samples.jsonl."
 
 // View lays out a finished report.
@@ -239,10 +240,17 @@ func (r *Report) differences(cases []Case) Table {
 		c, here := find(cases, func(c Case) bool { return c.ID == d.Case })
 		if baseline, _ := r.caseOf(d.Baseline); here {
 			m := r.metric(d.Metric)
-			t.Rows = append(t.Rows, append([]Cell{{Text: c.Label, Detail: "against " + baseline.Label}, {Text: m.Label}}, d.cells(m)...))
+			t.Rows = append(t.Rows, append([]Cell{{Text: c.Label, Detail: d.against(baseline)}, {Text: m.Label}}, d.cells(m)...))
 		}
 	}
 	return t
+}
+
+func (c Comparison) against(baseline Case) string {
+	if c.Paired {
+		return "paired against " + baseline.Label
+	}
+	return "against " + baseline.Label
 }
 
 // cells are the difference, the ratio and the verdict.

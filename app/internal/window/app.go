@@ -1,16 +1,16 @@
 // Package window joins the page (package frontend) to app/backend. It knows no GUI library: a [Desktop] stands for one,
 // so the same code runs under Wails and under the browser tests.
 //
-// The page calls the exported methods of [Shell], [Chats], [Models], [Memory] and [Benchmarks], and hears four events,
-// each percent-encoded JSON:
+// The page calls the exported methods of [Shell], [Chats], [Models], [Memory], [Benchmarks] and [API], and hears four
+// events, each percent-encoded JSON:
 //
 //	state   a State, whenever it changes
 //	reply   an Update of a reply that is streaming
 //	open    a View that the menu asked for
 //	drop    the Dropped files
 //
-// Slow work (a load, a reply, an import, a measurement) runs in the background and reports through events. The page's
-// first call is Shell.State, and if that fails it makes no other that needs the backend.
+// Slow work (a load, a reply, an import, a fetch, a measurement) runs in the background and reports through events. The
+// page's first call is Shell.State, and if that fails it makes no other that needs the backend.
 package window
 
 import (
@@ -20,6 +20,7 @@ import (
 	"net/url"
 	"sync"
 
+	"sluice/app/api"
 	"sluice/app/backend"
 )
 
@@ -43,13 +44,15 @@ type App struct {
 	working  sync.WaitGroup
 
 	refreshing sync.Mutex // so that an older listing never replaces a newer one
+	server     server
 
 	mu         sync.Mutex // guards the fields below
 	state      State
 	summary    *Summary // the last one sent
 	cancelLoad context.CancelFunc
 	loads      int                           // counts them, so that an overtaken one leaves the state alone
-	cancels    map[string]context.CancelFunc // of replies by id, of imports by name, and of the measurement
+	loading    int                           // those that have not returned, overtaken or not
+	cancels    map[string]context.CancelFunc // of replies by id, of imports and fetches by name, and of the measurement
 
 	measurements int // counts them
 }
@@ -57,7 +60,9 @@ type App struct {
 // New prepares an app. It touches nothing, because the generator of the bindings runs main too.
 func New(options Options, desktop Desktop) *App {
 	a := &App{options: options, desktop: desktop, cancels: map[string]context.CancelFunc{}}
-	a.state = State{Models: []backend.Model{}, Imports: []Import{}, Replies: []Reply{}, Notices: []string{}}
+	a.state = State{Models: []backend.Model{}, Imports: []Import{}, Fetches: []Fetch{}, Replies: []Reply{}, Notices: []string{}}
+	a.state.Splits = map[string][]string{}
+	a.state.API.DefaultListen = api.DefaultListen
 	a.ctx, a.detach = context.WithCancel(context.Background())
 	options.Backend.Changed = func() { a.change(func(*State) {}) }
 	a.open = sync.OnceValues(func() (*backend.Backend, error) { return backend.Open(options.Backend) })
@@ -66,7 +71,7 @@ func New(options Options, desktop Desktop) *App {
 
 // Bindings returns the values whose methods the page may call.
 func (a *App) Bindings() []any {
-	return []any{&Shell{a}, &Chats{a}, &Models{a}, &Memory{a}, &Benchmarks{a}}
+	return []any{&Shell{a}, &Chats{a}, &Models{a}, &Memory{a}, &Benchmarks{a}, &API{a}}
 }
 
 // backend is for calls that follow a successful open.
@@ -90,6 +95,7 @@ func (a *App) Start() {
 	if a.options.Model != "" {
 		a.Load(a.options.Model)
 	}
+	a.serve()
 	a.spawn(a.watch)
 }
 
@@ -103,9 +109,10 @@ func (a *App) Detach() {
 	a.detach()
 }
 
-// Close returns when every reply has been saved as far as it got, and the workers have ended.
+// Close returns when the API has closed, every reply has been saved as far as it got, and the workers have ended.
 func (a *App) Close() {
 	a.Detach()
+	a.serve() // which now closes the server
 	a.working.Wait()
 	if b, err := a.open(); err == nil {
 		b.Close()

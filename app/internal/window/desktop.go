@@ -31,6 +31,7 @@ type Desktop interface {
 // Summary is what the menu-bar item shows.
 type Summary struct {
 	Working       bool // loading, replying, importing or measuring
+	Serving       bool // the work is for a client of the API
 	ShortOfMemory bool
 	Guard         string // a state of backend.GuardStatus
 	Loaded        string // the model in memory, if any

@@ -3,19 +3,35 @@ package window
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
+	"strings"
 
 	"sluice/app/backend"
 )
 
 // Import is one that is running, has ended since the window opened, or can be resumed.
 type Import struct {
-	Request  backend.ImportRequest `json:"request"`
-	Status   string                `json:"status"` // "running", "paused", "failed" or "done"
+	Request  backend.ImportRequest `json:"request"` // without credentials
+	Status   string                `json:"status"`  // "running", "paused", "failed" or "done"
 	Progress *backend.Progress     `json:"progress"`
 	OnDisk   bool                  `json:"on_disk"` // part of it is kept, to resume from
 	Error    string                `json:"error"`
 	Notes    []string              `json:"notes"`
+
+	asked backend.ImportRequest // with them, until it is done: the backend remembers only those that have worked
+}
+
+// shown returns a source without the user, password and query that a URL may hold.
+func shown(source string) string {
+	if !strings.Contains(source, "://") {
+		return backend.ShownSource(source)
+	}
+	parsed, err := url.Parse(strings.TrimSpace(source))
+	if err != nil {
+		return "that URL"
+	}
+	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host, Path: parsed.Path, RawPath: parsed.RawPath}).String()
 }
 
 func (i Import) running() bool { return i.Status == "running" }
@@ -36,7 +52,7 @@ func withUnfinished(imports []Import, unfinished []backend.Unfinished) []Import 
 	imports = slices.DeleteFunc(imports, func(i Import) bool { return i.Status == "" })
 	for _, u := range unfinished {
 		if !slices.ContainsFunc(imports, named(u.Request.Name)) {
-			imports = append(imports, Import{Request: u.Request, Status: "paused", OnDisk: true})
+			imports = append(imports, Import{Request: u.Request, Status: "paused", OnDisk: true, asked: u.Request})
 		}
 	}
 	return imports
@@ -61,7 +77,11 @@ func (m *Models) PickSource() (string, error) {
 
 // Preview says what an import would make.
 func (m *Models) Preview(request backend.ImportRequest) (*backend.Preview, error) {
-	return m.app.backend().Preview(m.app.ctx, request)
+	preview, err := m.app.backend().Preview(m.app.ctx, request)
+	if err == nil {
+		preview.Source = shown(preview.Source)
+	}
+	return preview, err
 }
 
 // Import starts or resumes an import, which the state then follows under the request's name.
@@ -70,11 +90,13 @@ func (m *Models) Import(request backend.ImportRequest) (err error) {
 	if name == "" {
 		return errors.New("the model has no name: give it one")
 	}
+	public := request
+	public.Source, public.Key = shown(request.Source), ""
 	a.change(func(s *State) {
 		if at := slices.IndexFunc(s.Imports, named(name)); at >= 0 && s.Imports[at].running() {
 			err = fmt.Errorf("%s is being imported already: wait for it, or choose another name", name)
 		} else {
-			s.Imports = append(slices.DeleteFunc(s.Imports, named(name)), Import{Request: request, Status: "running"})
+			s.Imports = append(slices.DeleteFunc(s.Imports, named(name)), Import{Request: public, Status: "running", asked: request})
 		}
 	})
 	if err != nil {
@@ -94,7 +116,7 @@ func (m *Models) Import(request backend.ImportRequest) (err error) {
 		update(func(i *Import) {
 			switch {
 			case err == nil:
-				i.Status, i.Notes = "done", imported.Notes
+				i.Status, i.Notes, i.asked = "done", imported.Notes, i.Request
 			case paused:
 				i.Status = "paused"
 			default:
@@ -103,6 +125,18 @@ func (m *Models) Import(request backend.ImportRequest) (err error) {
 		})
 	})
 	return nil
+}
+
+// ResumeImport repeats an import of the list, as it was asked for.
+func (m *Models) ResumeImport(name string) error {
+	m.app.mu.Lock()
+	imports := slices.Clone(m.app.state.Imports)
+	m.app.mu.Unlock()
+	at := slices.IndexFunc(imports, named(name))
+	if at < 0 {
+		return fmt.Errorf("there is no import of %s to resume: import it again", name)
+	}
+	return m.Import(imports[at].asked)
 }
 
 // PauseImport stops an import, and keeps what it has downloaded.

@@ -16,12 +16,14 @@ type Report struct {
 	Log         []backend.LogEntry       `json:"log"`
 	Arithmetic  []backend.Line           `json:"arithmetic"`
 	PrefixBytes *int64                   `json:"prefix_bytes"` // nil if it cannot be measured
+	Tiers       *backend.TierStatus      `json:"tiers"`        // nil unless a remote model is loaded
 }
 
 // Report never waits for the model.
 func (m *Memory) Report() Report {
 	b := m.app.backend()
 	report := Report{Presets: b.Presets(), Samples: b.Samples(), Layers: b.Residency(), Log: b.GuardLog(), Arithmetic: b.Arithmetic()}
+	report.Tiers = m.app.tiers()
 	if bytes, err := b.PrefixBytes(); err == nil {
 		report.PrefixBytes = &bytes
 	}

@@ -20,7 +20,7 @@ func (m *Models) Select(name string) error {
 	return m.app.save(func(s *backend.Settings) { s.Model = name })
 }
 
-// Unload stops a load, a measurement and any reply, and gives the model's memory back.
+// Unload stops a load, a measurement and any reply, the API's too, and gives the model's memory back.
 func (m *Models) Unload() { m.app.Unload() }
 
 // CancelLoad stops a load, or forgets its failure. A model that is still loaded stays, and is selected again.
@@ -41,6 +41,12 @@ func (m *Models) Remove(name string) error {
 	a := m.app
 	if now := a.measuring(); now != nil && now.Model == name {
 		return fmt.Errorf("the %s of %s is still running: cancel it, and then delete the model", now.Kind, name)
+	}
+	a.mu.Lock()
+	fetching := a.state.fetching(name)
+	a.mu.Unlock()
+	if fetching {
+		return fmt.Errorf("%s is being made local: cancel that, and then delete the model", name)
 	}
 	if loaded := a.backend().Status().Loaded; loaded != nil && loaded.Name == name {
 		a.Unload()
@@ -88,7 +94,7 @@ func (a *App) Load(name string) {
 	})
 }
 
-// Unload stops a load, a measurement and any reply, and gives the model's memory back.
+// Unload stops a load, a measurement and any reply, the API's too, and gives the model's memory back.
 func (a *App) Unload() {
 	b, err := a.open()
 	if err != nil {
@@ -96,7 +102,10 @@ func (a *App) Unload() {
 	}
 	a.stopReplies(func(Reply) bool { return true })
 	a.cancel(measurementKey)
-	a.replaceLoad(nil, func(ctx context.Context, _ func(backend.Progress)) error { return b.Unload(ctx) })
+	a.replaceLoad(nil, func(ctx context.Context, _ func(backend.Progress)) error {
+		a.dropClients() // or a suspended reply would load the model again
+		return b.Unload(ctx)
+	})
 }
 
 func (a *App) replaceLoad(loading *Loading, work func(context.Context, func(backend.Progress)) error) {
@@ -107,6 +116,7 @@ func (a *App) replaceLoad(loading *Loading, work func(context.Context, func(back
 			a.cancelLoad()
 		}
 		a.loads++
+		a.loading++
 		number, a.cancelLoad, s.Loading, s.LoadError = a.loads, cancel, loading, ""
 	})
 	update := func(loading *Loading, err error) {
@@ -123,6 +133,7 @@ func (a *App) replaceLoad(loading *Loading, work func(context.Context, func(back
 			err = nil
 		}
 		update(nil, err)
+		a.change(func(*State) { a.loading-- })
 	})
 }
 

@@ -21,7 +21,7 @@ func (s *Shell) State() (State, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	state := a.state
-	state.Imports, state.Replies = slices.Clone(state.Imports), slices.Clone(state.Replies)
+	state.Imports, state.Fetches, state.Replies = slices.Clone(state.Imports), slices.Clone(state.Fetches), slices.Clone(state.Replies)
 	return state, nil
 }
 

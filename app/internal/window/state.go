@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// watchInterval is how soon an unplugged disk, another process's import or a shortage of memory is noticed.
+	// watchInterval is how soon an unplugged disk, another process's import, a shortage of memory or a port that
+	// has come free is noticed.
 	watchInterval = 4 * time.Second
 	// progressInterval bounds the events of a load or an import.
 	progressInterval = 150 * time.Millisecond
@@ -26,8 +27,9 @@ type State struct {
 	StartsAtLogin bool             `json:"starts_at_login"`
 	HotkeyProblem string           `json:"hotkey_problem"`
 
-	Models       []backend.Model `json:"models"`
-	LibraryError string          `json:"library_error"`
+	Models       []backend.Model     `json:"models"`
+	Splits       map[string][]string `json:"splits"` // the hosts of the models that are split
+	LibraryError string              `json:"library_error"`
 
 	Loaded    *backend.Loaded `json:"loaded"`
 	Loading   *Loading        `json:"loading"`
@@ -39,7 +41,10 @@ type State struct {
 	Measuring *Measurement `json:"measuring"`
 	Measured  *Measured    `json:"measured"`
 
+	API Serving `json:"api"`
+
 	Imports []Import `json:"imports"`
+	Fetches []Fetch  `json:"fetches"`
 	Replies []Reply  `json:"replies"`
 	Notices []string `json:"notices"`
 }
@@ -66,6 +71,7 @@ func (a *App) change(edit func(*State)) {
 	status := b.Status()
 	a.state.Settings, a.state.Loaded, a.state.Resting, a.state.Guard = b.Settings(), status.Loaded, status.Resting, status.Guard
 	a.state.Settings.Budget = cmp.Or(a.options.Budget, a.state.Settings.Budget)
+	a.state.API.HasKey, a.state.API.Activity = a.state.Settings.APIKey != "", a.clientActivity(status)
 	a.state.Notices = append([]string{}, b.Notices()...)
 	if after, _ := json.Marshal(a.state); !bytes.Equal(before, after) {
 		a.state.Version++
@@ -78,7 +84,8 @@ func (a *App) change(edit func(*State)) {
 func (a *App) summarize() {
 	s := &a.state
 	summary := Summary{Working: s.Loading != nil || s.Measuring != nil || len(s.Replies) > 0 || slices.ContainsFunc(s.Imports, Import.running)}
-	summary.Guard, summary.Resting = s.Guard.State, s.Resting
+	summary.Guard, summary.Resting, summary.Serving = s.Guard.State, s.Resting, s.API.Activity != ""
+	summary.Working = summary.Working || summary.Serving || slices.ContainsFunc(s.Fetches, Fetch.running)
 	for _, model := range s.Models {
 		if model.Problem == "" {
 			summary.Models = append(summary.Models, model.Name)
@@ -104,11 +111,11 @@ func (a *App) refresh() {
 	b := a.backend()
 	models, listErr := b.Models()
 	unfinished, unfinishedErr := b.Unfinished()
-	login := a.desktop.StartsAtLogin()
+	login, splits := a.desktop.StartsAtLogin(), a.splits(models)
 	a.change(func(s *State) {
 		s.Models, s.StartsAtLogin = append([]backend.Model{}, models...), login
 		s.LibraryError = errorText(cmp.Or(listErr, unfinishedErr))
-		s.Imports = withUnfinished(s.Imports, unfinished)
+		s.Imports, s.Fetches, s.Splits = withUnfinished(s.Imports, unfinished), stillTrue(s.Fetches, models), splits
 	})
 }
 
@@ -121,6 +128,7 @@ func (a *App) watch() {
 			return
 		case <-ticks.C:
 			a.refresh()
+			a.serve()
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"strings"
 	"sync"
 	"time"
 
@@ -22,9 +23,9 @@ type Update struct {
 	Error     string            `json:"error,omitempty"` // why the reply could not be saved
 }
 
-// goOn drops a pause that is over, so that one in an update is always its latest news.
+// goOn drops a pause that is over, this machine's or another's, so that one in an update is always its latest news.
 func (u *Update) goOn() *Update {
-	if u.Progress != nil && u.Progress.Stage == "paused" {
+	if p := u.Progress; p != nil && (p.Stage == "paused" || strings.HasPrefix(p.Stage, "waiting for memory on ")) {
 		u.Progress = nil
 	}
 	return u

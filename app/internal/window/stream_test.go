@@ -77,6 +77,9 @@ func TestStreamReportsAPauseOnlyWhileItLasts(t *testing.T) {
 		s.progress(pause)
 		s.text("b")
 		p.expect(t, Update{ID: "r", Seq: 1, Text: "b"})
+		s.progress(backend.Progress{Stage: "waiting for memory on 10.0.0.2:7585"})
+		s.text("c")
+		p.expect(t, Update{ID: "r", Seq: 2, Text: "c"})
 	})
 }
 

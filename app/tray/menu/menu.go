@@ -18,6 +18,7 @@ import (
 // State is all that the menu-bar item shows.
 type State struct {
 	Working       bool     `json:"working"`
+	Serving       bool     `json:"serving"` // the work is for a client of the API
 	ShortOfMemory bool     `json:"short_of_memory"`
 	Guard         string   `json:"guard"` // "yielding", "paused" or "unloaded" while it gives way
 	Loaded        string   `json:"loaded"`
@@ -94,7 +95,9 @@ func (s State) Status() string {
 	if step := givingWay[s.Guard]; step != "" {
 		return strings.Join(append(parts, step), " · ")
 	}
-	if s.Loaded == "" && s.Resting != "" {
+	if s.Serving {
+		parts = append(parts, "working for an API client")
+	} else if s.Loaded == "" && s.Resting != "" {
 		parts = append(parts, "unloaded until the next message")
 	}
 	if s.ShortOfMemory {

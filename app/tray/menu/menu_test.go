@@ -39,6 +39,8 @@ func TestWhatAStateShows(t *testing.T) {
 		{State{Resting: "olmoe", Guard: "unloaded"}, "unloaded", "olmoe · unloaded for other apps"},
 		{State{Resting: "olmoe", Guard: "watching"}, "idle", "olmoe · unloaded until the next message"},
 		{State{Loaded: "olmoe", Working: true, Guard: "unavailable"}, "working", "olmoe"},
+		{State{Loaded: "olmoe", Working: true, Serving: true}, "working", "olmoe · working for an API client"},
+		{State{Resting: "olmoe", Working: true, Serving: true}, "working", "olmoe · working for an API client"},
 		{State{Loaded: long}, "idle", strings.Repeat("語", 24) + "…" + strings.Repeat("語", 19) + "-4bit"},
 	} {
 		if icon, status := c.state.Icon(), c.state.Status(); icon != c.icon || status != c.status {

@@ -5,7 +5,7 @@ import { Benchmarks } from "../bridge";
 import { useResult } from "../controls/useResult";
 import { count, moment } from "../format";
 import { app, toast } from "../state/app";
-import { choices, choose, measuredModel, result } from "../state/bench";
+import { choices, choose, measuredIsRemote, measuredModel, result } from "../state/bench";
 import { JobRow, StartButton } from "./Job";
 import { backendName, keptValues, verdictHeadline } from "./outcomes";
 
@@ -58,7 +58,9 @@ export function Tune() {
       <ul class="rows">
         <li>
           <small>Times kernels, chunks, threads and reads on this computer, and keeps what is clearly faster.</small>
-          <StartButton start={() => Benchmarks.Tune(model, choices.value.inexact)}>Tune</StartButton>
+          <StartButton refused={measuredIsRemote.value} start={() => Benchmarks.Tune(model, choices.value.inexact)}>
+            Tune
+          </StartButton>
         </li>
         <JobRow kind="tuning" />
         <Option

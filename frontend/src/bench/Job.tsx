@@ -8,12 +8,14 @@ import { app, attempt, go } from "../state/app";
 interface StartProps {
   start: () => Promise<unknown>;
   primary?: boolean;
+  /** The page says why. */
+  refused?: boolean;
   children: string;
 }
 
 /** It keeps the focus while a measurement runs, so Cancel is the next stop. */
-export function StartButton({ start, primary, children }: StartProps) {
-  const busy = Boolean(app.value.measuring);
+export function StartButton({ start, primary, refused, children }: StartProps) {
+  const busy = Boolean(app.value.measuring ?? refused);
   return (
     <button class={primary ? "primary" : undefined} aria-disabled={busy} onClick={() => busy || attempt(start())}>
       {children}

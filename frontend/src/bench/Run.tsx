@@ -1,7 +1,7 @@
 import { Benchmarks, type Suite } from "../bridge";
 import { capitalized } from "../format";
 import { app, usableModels } from "../state/app";
-import { choices, choose, measuredModel } from "../state/bench";
+import { choices, choose, measuredIsRemote, measuredModel } from "../state/bench";
 import { JobRow, StartButton } from "./Job";
 
 const everySuite = {
@@ -75,7 +75,11 @@ export function Run({ suites }: { suites: Suite[] }) {
           <small>
             {repeats === 0 && `${capitalized(suite.duration)}. `}Chats wait meanwhile, and busy apps add noise.
           </small>
-          <StartButton primary start={() => Benchmarks.Run(measuredModel.value, names, repeats)}>
+          <StartButton
+            primary
+            refused={measuredIsRemote.value}
+            start={() => Benchmarks.Run(measuredModel.value, names, repeats)}
+          >
             Run benchmark
           </StartButton>
         </li>

@@ -3,7 +3,7 @@ import type { Progress, Turn } from "../bridge";
 import { CopyButton, IconButton } from "../controls/Button";
 import { Notice } from "../controls/Notice";
 import { ProgressBar } from "../controls/ProgressBar";
-import { blamesMemory, count, replyFigures, size } from "../format";
+import { awaitedHost, blamesMemory, count, replyFigures, size } from "../format";
 import { app, go } from "../state/app";
 import { busy, focusComposer, liveOf, regenerate, stop } from "../state/chat";
 import { Branches } from "./Branches";
@@ -79,12 +79,16 @@ function Preparing({ model, progress }: { model: string; progress?: Progress }) 
   );
 }
 
-function Paused({ pause: { done: allowed, total: needed } }: { pause: Progress }) {
+function Paused({ pause: { stage, done: allowed, total: needed } }: { pause: Progress }) {
   const spare = allowed < 2 ** 20 ? "none" : `only ${size(allowed)}`;
+  const host = awaitedHost(stage);
+  const cause = host
+    ? "That computer has too little memory to spare for its layers."
+    : `The model needs ${size(needed)}, and this computer could spare ${spare}.`;
   return (
     <Notice
-      title="Paused for other apps"
-      message={`The model needs ${size(needed)}, and this computer could spare ${spare}. The reply will go on by itself, with the same words, when there is room.`}
+      title={host ? `Waiting for memory on ${host}` : "Paused for other apps"}
+      message={`${cause} The reply will go on by itself, with the same words, when there is room.`}
     >
       <button
         onClick={() => {
@@ -94,7 +98,7 @@ function Paused({ pause: { done: allowed, total: needed } }: { pause: Progress }
       >
         Stop the reply
       </button>
-      <button onClick={() => go("memory")}>Show memory…</button>
+      {!host && <button onClick={() => go("memory")}>Show memory…</button>}
     </Notice>
   );
 }

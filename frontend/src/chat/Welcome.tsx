@@ -33,9 +33,11 @@ export function Welcome() {
         </>
       ) : (
         <p>
-          {current
-            ? `Running on ${current.backend.toUpperCase()} within ${size(current.budget)}${share == null ? "" : `, with ${percent(share)} of its experts in memory`}.`
-            : "The model loads with your first message."}
+          {current?.split
+            ? `Split over ${current.split.length} computers. This one runs its layers on ${current.backend.toUpperCase()} within ${size(current.budget)}.`
+            : current
+              ? `Running on ${current.backend.toUpperCase()} within ${size(current.budget)}${share == null ? "" : `, with ${percent(share)} of its experts in memory`}.`
+              : "The model loads with your first message."}
           <br />
           Drop a file here to attach it, or a model’s folder to import it.
         </p>

@@ -23,10 +23,11 @@ export function IconButton({ icon: Icon, label, shortcut, ...rest }: Props) {
 
 export const copiedMillis = 1500;
 
-export function CopyButton({ text, label }: { text: string; label: string }) {
+/** It copies a text, or has Go copy one that the page does not hold. */
+export function CopyButton({ text, label }: { text: string | (() => Promise<void>); label: string }) {
   const [copied, setCopied] = useState(false);
   async function copy() {
-    await Shell.Copy(text);
+    await (typeof text === "string" ? Shell.Copy(text) : text());
     setCopied(true);
     setTimeout(() => setCopied(false), copiedMillis);
   }

@@ -32,7 +32,7 @@ export function Dialog({ title, onClose, onSubmit = onClose, children }: Props) 
   }
 
   return (
-    <dialog ref={dialog} aria-labelledby={heading} onKeyDown={onKeyDown} onCancel={onClose}>
+    <dialog ref={dialog} tabIndex={-1} aria-labelledby={heading} onKeyDown={onKeyDown} onCancel={onClose}>
       <form onSubmit={submit}>
         <h2 id={heading}>{title}</h2>
         {children}

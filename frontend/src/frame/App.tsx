@@ -8,6 +8,7 @@ import { IconButton } from "../controls/Button";
 import { Notice } from "../controls/Notice";
 import { ProgressBar } from "../controls/ProgressBar";
 import { blamesMemory } from "../format";
+import { APIPage } from "../pages/APIPage";
 import { BenchmarksPage } from "../pages/BenchmarksPage";
 import { ImportDialog } from "../pages/ImportDialog";
 import { MemoryPage } from "../pages/MemoryPage";
@@ -45,6 +46,7 @@ export function App() {
           {view.value === "models" && <ModelsPage />}
           {view.value === "memory" && <MemoryPage />}
           {view.value === "benchmarks" && <BenchmarksPage />}
+          {view.value === "api" && <APIPage />}
           {view.value === "settings" && <SettingsPage />}
         </main>
         <StatusBar />
@@ -68,7 +70,7 @@ function ChatPage() {
 
 /** News of the model and the library, above whatever page is open. */
 function Banners() {
-  const { loading, load_error, library_error, notices, loaded, replies, measuring } = app.value;
+  const { loading, load_error, library_error, notices, loaded, replies, measuring, api } = app.value;
   const ahead = measuring?.kind ?? (replies.length > 0 ? "reply" : "");
   // A measurement loads its model again and again, and its notes would blink.
   const notes = measuring ? [] : (loaded?.notes ?? []);
@@ -94,6 +96,12 @@ function Banners() {
             <button onClick={() => go("memory")}>Change the budget…</button>
           )}
           <button onClick={() => attempt(Models.CancelLoad())}>Dismiss</button>
+        </Notice>
+      )}
+      {api.problem && view.value !== "api" && !seen.includes(api.problem) && (
+        <Notice failure title="The local API could not start" message={api.problem}>
+          <button onClick={() => go("api")}>Show its settings…</button>
+          <button onClick={() => setSeen([...seen, api.problem])}>Dismiss</button>
         </Notice>
       )}
       {library_error && <Notice failure title="The library could not be read" message={library_error} />}

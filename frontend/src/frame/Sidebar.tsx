@@ -1,4 +1,4 @@
-import { Boxes, ChartColumn, Ellipsis, Gauge, Search, Settings } from "lucide-preact";
+import { Boxes, ChartColumn, Ellipsis, Gauge, Plug, Search, Settings } from "lucide-preact";
 import { Fragment } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Listed } from "../bridge";
@@ -78,6 +78,9 @@ export function Sidebar() {
         </button>
         <button aria-current={view.value === "benchmarks"} onClick={showBenchmarks}>
           <ChartColumn aria-hidden /> Benchmarks
+        </button>
+        <button aria-current={view.value === "api"} onClick={() => go("api")}>
+          <Plug aria-hidden /> Local API
         </button>
         <button aria-current={view.value === "settings"} onClick={() => go("settings")}>
           <Settings aria-hidden /> Settings

@@ -7,8 +7,10 @@ import {
   Maximize2,
   Minimize2,
   PanelLeft,
+  Plug,
   SquarePen,
 } from "lucide-preact";
+import { clientWork } from "../api/activity";
 import { Models } from "../bridge";
 import { IconButton } from "../controls/Button";
 import { Menu, type MenuItem } from "../controls/Menu";
@@ -31,10 +33,11 @@ export function Toolbar() {
       {chatting && !wide.value && (
         <IconButton icon={PanelLeft} label="Show chats" onClick={() => (drawerOpen.value = true)} />
       )}
-      {chatting ? <ModelMenu /> : <h1>{capitalized(view.value)}</h1>}
+      {chatting ? <ModelMenu /> : <h1>{view.value === "api" ? "Local API" : capitalized(view.value)}</h1>}
       <span class="spacer" />
       {view.value !== "models" && <ImportBadge />}
       {(view.value !== "benchmarks" || reading) && <MeasurementBadge />}
+      {view.value !== "api" && <APIBadge />}
       {chatting && conversation.id && (
         <Menu class="icon" aria-label="Chat actions" title="Chat actions" items={chatActions(conversation)}>
           <Ellipsis aria-hidden />
@@ -56,13 +59,22 @@ function ModelMenu() {
   const selected = selectedModel.value;
   const items: MenuItem[] = models.map((model) => ({
     label: model.name,
-    detail: model.unavailable ? "unavailable" : model.problem ? "damaged" : size(model.bytes),
+    detail: model.unavailable
+      ? "unavailable"
+      : model.problem
+        ? "damaged"
+        : model.remote_bytes > 0
+          ? "remote"
+          : size(model.bytes),
     checked: model.name === selected,
     disabled: Boolean(model.problem),
     run: () => attempt(Models.Load(model.name)),
   }));
   items.push({ label: "Import and manage…", apart: items.length > 0, run: () => go("models") });
-  if (loaded) items.push({ label: "Unload", run: () => attempt(Models.Unload()) });
+  if (loaded) {
+    const label = loaded.name === selected ? "Unload" : `Unload ${loaded.name}`;
+    items.push({ label, run: () => attempt(Models.Unload()) });
+  }
 
   const held = guard.state === "paused" || guard.state === "unloaded";
   const status = loaded?.name === selected ? (held ? "paused" : "loaded") : loading ? "loading" : "not loaded";
@@ -96,14 +108,29 @@ function MeasurementBadge() {
   );
 }
 
-/** Keeps an import in sight while the user chats. */
+/** Says why the model is busy when no chat is. */
+function APIBadge() {
+  const work = clientWork.value;
+  if (!work) return null;
+  return (
+    <button class="badge" aria-label={`API: ${work}`} title={work} onClick={() => go("api")}>
+      <Plug aria-hidden />
+      API
+    </button>
+  );
+}
+
+/** Keeps an import, or the fetch that makes a model local, in sight while the user chats. */
 function ImportBadge() {
-  const shown = app.value.imports.find((one) => one.status === "running" || one.status === "failed");
+  const shown = [
+    ...app.value.imports.map((one) => ({ ...one, title: `Import of ${one.request.name ?? ""}` })),
+    ...app.value.fetches.map((one) => ({ ...one, title: `Making ${one.model} local` })),
+  ].find((one) => one.status === "running" || one.status === "failed");
   if (!shown || app.value.models.length === 0) return null;
   const { done = 0, total = 0 } = shown.progress ?? {};
   const text = shown.status === "failed" ? "Failed" : total > 0 ? percent(done / total) : "…";
   return (
-    <button class="badge" aria-label={`Import of ${shown.request.name ?? ""}: ${text}`} onClick={() => go("models")}>
+    <button class="badge" aria-label={`${shown.title}: ${text}`} onClick={() => go("models")}>
       <Download aria-hidden />
       {text}
     </button>

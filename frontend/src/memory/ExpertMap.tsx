@@ -10,7 +10,7 @@ const heights = { map: 192, least: 3, most: 12 };
 const held = (layer: Layer) => layer.resident.replaceAll("0", "").length;
 
 /** A row for each layer, from the top, and a column for each expert. */
-export function ExpertMap({ layers }: { layers: Layer[] }) {
+export function ExpertMap({ layers, remote }: { layers: Layer[]; remote: boolean }) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const width = useWidth(canvas);
   const [pointed, point] = useState(-1);
@@ -40,7 +40,8 @@ export function ExpertMap({ layers }: { layers: Layer[] }) {
         onPointerLeave={() => point(-1)}
       />
       <small>
-        A row for each layer. <i data-part="experts" /> In memory <i data-part="free" /> On disk
+        A row for each layer. <i data-part="experts" /> In memory <i data-part="free" />{" "}
+        {remote ? "On disk or a server" : "On disk"}
       </small>
     </figure>
   );

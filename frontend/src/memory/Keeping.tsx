@@ -1,7 +1,8 @@
 // What is kept of the text that a model has read: on disk for later, and in its KV for now.
 
 import { Memory } from "../bridge";
-import { fromGibibytes, inGibibytes, NumberRow } from "../controls/NumberRow";
+import { CacheRows } from "../controls/CacheRows";
+import { NumberRow } from "../controls/NumberRow";
 import { measuredSize } from "../format";
 import { app, attempt, toast } from "../state/app";
 import { memoryChanged } from "../state/memory";
@@ -19,40 +20,18 @@ export function CachedPrefixes({ bytes }: { bytes?: number }) {
   return (
     <section aria-labelledby="prefixes">
       <h2 id="prefixes">Cached prefixes</h2>
-      <ul class="rows">
-        <li>
-          <label for="keep-prefixes">
-            Keep on disk
-            <small>A text is then read only once. Turn it off to spare the SSD.</small>
-          </label>
-          <input
-            id="keep-prefixes"
-            type="checkbox"
-            role="switch"
-            checked={!off}
-            onChange={(event) => attempt(Memory.KeepPrefixes(event.currentTarget.checked))}
-          />
-        </li>
-        {!off && (
-          <NumberRow
-            label="Size cap"
-            unit="GiB"
-            value={inGibibytes(cap)}
-            min={0.001}
-            max={4096}
-            save={(value) => Memory.SetPrefixCap(fromGibibytes(value))}
-          />
-        )}
-        <li>
-          <div>
-            In use: {measuredSize(bytes)}
-            <small>Clearing loses no chat.</small>
-          </div>
-          <button aria-label="Clear the cached prefixes" onClick={() => attempt(clearPrefixes())}>
-            Clear
-          </button>
-        </li>
-      </ul>
+      <CacheRows
+        toggle={{
+          id: "keep-prefixes",
+          label: "Keep on disk",
+          detail: "A text is then read only once. Turn it off to spare the SSD.",
+          on: !off,
+          save: Memory.KeepPrefixes,
+        }}
+        cap={{ bytes: cap, maxGibibytes: 4096, save: Memory.SetPrefixCap }}
+        inUse={measuredSize(bytes)}
+        clear={{ label: "Clear the cached prefixes", detail: "Clearing loses no chat.", run: clearPrefixes }}
+      />
     </section>
   );
 }

@@ -4,8 +4,8 @@ import { useRef, useState } from "preact/hooks";
 import { Memory, Models, type Preset } from "../bridge";
 import { fromGibibytes, inGibibytes, NumberRow } from "../controls/NumberRow";
 import { useResult } from "../controls/useResult";
-import { capitalized, count, residency, size } from "../format";
-import { app, attempt, selectedModel } from "../state/app";
+import { capitalized, count, percent, residency, size } from "../format";
+import { app, attempt, hostsOf, selectedModel } from "../state/app";
 import { budget, gauge } from "../state/memory";
 import { isGivingWay } from "./guard";
 
@@ -85,11 +85,14 @@ function BudgetSlider({ total = 2 ** 39 }: { total?: number }) {
   const [dragged, setDragged] = useState<number>();
   const timer = useRef<number>();
   const model = selectedModel.value;
-  const fit = useResult(() => Models.Fit(model), [model]).value;
+  const { loaded, guard } = app.value;
+  const split = Boolean(hostsOf(model) ?? (loaded?.name === model && loaded.split));
+  // A fit is of the whole model, and says nothing of one machine's layers.
+  const whole = useResult(() => Models.Fit(model), [model]).value;
+  const fit = split ? undefined : whole;
   const stops = budgetStops(total);
   const automatic = dragged === undefined && app.value.settings.budget === 0;
   const bytes = dragged ?? budget.value;
-  const { loaded, guard } = app.value;
   const actual = loaded?.name === model && loaded.budget === bytes && !isGivingWay(guard.state);
   const shown = bytes > 0 ? size(bytes) : "unavailable";
 
@@ -101,7 +104,7 @@ function BudgetSlider({ total = 2 ** 39 }: { total?: number }) {
     );
   }
 
-  /** A budget that would unload the model waits until the thumb is let go. */
+  /** A budget that might unload the model waits until the thumb is let go. */
   function drag(to = 0) {
     setDragged(to);
     if (fit && to >= fit.least_budget) commit(to, settleMillis);
@@ -139,6 +142,16 @@ function BudgetSlider({ total = 2 ** 39 }: { total?: number }) {
       {fit && bytes > 0 && (
         <small class={bytes < fit.least_budget ? "short" : "plain"}>
           {residency(fit, bytes, actual ? loaded.resident_share : undefined)}.
+        </small>
+      )}
+      {split && (
+        <small class="plain">
+          For this computer’s layers alone
+          {actual &&
+            loaded.split &&
+            loaded.resident_share != null &&
+            `, with ${percent(loaded.resident_share)} of their experts in memory`}
+          . The layers are divided afresh at each load.
         </small>
       )}
       <small>More is faster, and the answers are the same.</small>

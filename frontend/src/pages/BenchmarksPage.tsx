@@ -9,8 +9,8 @@ import { Benchmarks } from "../bridge";
 import { Notice } from "../controls/Notice";
 import { useResult } from "../controls/useResult";
 import { baseName, sentence } from "../format";
-import { attempt, go, toast } from "../state/app";
-import { measuredModel, result } from "../state/bench";
+import { attempt, go, hostsOf, toast } from "../state/app";
+import { measuredIsRemote, measuredModel, result } from "../state/bench";
 
 export function BenchmarksPage() {
   const open = result.value;
@@ -50,6 +50,16 @@ function Front() {
         <Notice message="There is no model to measure yet.">
           <button onClick={() => go("models")}>Import a model…</button>
         </Notice>
+      )}
+      {measuredIsRemote.value && (
+        <Notice
+          message={`A benchmark or a tuning of ${measuredModel.value} would time the network, because it is remote. Make it local first.`}
+        >
+          <button onClick={() => go("models")}>Show models…</button>
+        </Notice>
+      )}
+      {hostsOf(measuredModel.value) && (
+        <Notice message={`This page runs the whole of ${measuredModel.value} on this computer, and not its split.`} />
       )}
       {measuredModel.value && suites && (
         <>

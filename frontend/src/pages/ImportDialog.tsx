@@ -1,6 +1,7 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { messageOf, Models, type Preview } from "../bridge";
 import { Choices, Dialog } from "../controls/Dialog";
+import { KeyField } from "../controls/KeyField";
 import { Notice } from "../controls/Notice";
 import { ProgressBar } from "../controls/ProgressBar";
 import { useResult } from "../controls/useResult";
@@ -9,23 +10,37 @@ import { app, go } from "../state/app";
 import { budget } from "../state/memory";
 import { offered } from "../state/imports";
 
+/** In percent of a pack's experts. */
+const keepChoices = [0, 10, 25, 50, 75, 100];
+
+/** The hub's token and a bucket's keys come from the user's own files. */
+const mayNeedKey = (source: string) => /^https?:\/\/(?!(www\.)?(huggingface|hf)\.co(\/|$))/i.test(source);
+
 /** Says what a source is and what it would take, before anything is written. */
 export function ImportDialog({ source }: { source: string }) {
   const [quantize, setQuantize] = useState("");
+  const [keep, setKeep] = useState(0);
+  // The key lasts only as long as the dialog. It is boxed, so that the same one can be tried again.
+  const [access, setAccess] = useState({ key: "" });
   const [typedName, setName] = useState<string>();
   const [refusal, setRefusal] = useState("");
-  const { value: preview, error, pending } = useResult(() => Models.Preview({ source, quantize }), [source, quantize]);
+  const request = { source, quantize, keep, ...access };
+  const { value: preview, error, pending } = useResult(() => Models.Preview(request), [source, quantize, keep, access]);
   const button = useRef<HTMLButtonElement>(null);
+  const keyField = useRef<HTMLInputElement>(null);
   const close = () => (offered.value = offered.value.filter((other) => other !== source));
 
   const name = typedName ?? preview?.name ?? "";
   const taken = app.value.models.some((model) => model.name === name);
   const noRoom = preview?.free_bytes != null && preview.bytes > preview.free_bytes;
 
-  useLayoutEffect(() => button.current?.focus(), [preview === undefined, error]);
+  // While Import is disabled the focus would be on Cancel, and an early Enter would throw the drop away.
+  useLayoutEffect(() => {
+    (keyField.current ?? (button.current?.disabled ? button.current.closest("dialog") : button.current))?.focus();
+  }, [preview === undefined, error]);
 
   function start() {
-    Models.Import({ source, name, quantize }).then(
+    Models.Import({ ...request, name }).then(
       () => {
         close();
         go("models");
@@ -34,6 +49,18 @@ export function ImportDialog({ source }: { source: string }) {
     );
   }
 
+  if (error && mayNeedKey(source)) {
+    const retry = () => setAccess({ key: keyField.current?.value.trim() ?? "" });
+    return (
+      <Dialog title="This could not be read" onClose={close} onSubmit={retry}>
+        <Notice failure message={error} />
+        <KeyField input={keyField} />
+        <Choices onCancel={close}>
+          <button class="primary">Try again</button>
+        </Choices>
+      </Dialog>
+    );
+  }
   if (error) {
     return (
       <Dialog title="This cannot be imported" onClose={close}>
@@ -56,6 +83,18 @@ export function ImportDialog({ source }: { source: string }) {
               Name
               <input required value={name} spellcheck={false} onInput={(event) => setName(event.currentTarget.value)} />
             </label>
+            {(preview.remote_bytes > 0 || keep > 0) && (
+              <label class="stacked">
+                Keep on this disk
+                <select value={keep} onChange={(event) => setKeep(Number(event.currentTarget.value))}>
+                  {keepChoices.map((share) => (
+                    <option key={share} value={share}>
+                      {share === 0 ? "No experts" : share === 100 ? "All experts" : `${share}% of experts`}
+                    </option>
+                  ))}
+                </select>
+              </label>
+            )}
             {!preview.quantized && (
               <label class="stacked">
                 Precision
@@ -100,6 +139,7 @@ function Facts({ preview: p }: { preview: Preview }) {
     Context: count(p.context_tokens, "token"),
     Weights: p.quantization,
     Download: p.download_bytes > 0 ? size(p.download_bytes) : "",
+    "On the server": p.remote_bytes > 0 ? size(p.remote_bytes) : "",
     Disk: size(p.bytes) + (p.free_bytes == null ? "" : ` of ${size(p.free_bytes)} free`),
     "Least memory": size(p.fit.least_budget),
     [`At ${size(budget.value)}`]: residency(p.fit, budget.value),

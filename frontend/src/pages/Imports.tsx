@@ -60,7 +60,9 @@ function ImportRow({ job: { request, status, progress, error, notes, on_disk } }
               Chat
             </button>
           ) : (
-            <button onClick={() => attempt(Models.Import(request))}>{status === "failed" ? "Retry" : "Resume"}</button>
+            <button onClick={() => attempt(Models.ResumeImport(name))}>
+              {status === "failed" ? "Retry" : "Resume"}
+            </button>
           )}
           <IconButton icon={X} label={`${on_disk ? "Discard" : "Dismiss"} the import of ${name}`} onClick={dismiss} />
         </>

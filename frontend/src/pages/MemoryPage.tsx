@@ -7,7 +7,9 @@ import { GaugeBar, GaugeLegend } from "../memory/Gauge";
 import { guardHeadline, isGivingWay } from "../memory/guard";
 import { BoundedKV, CachedPrefixes } from "../memory/Keeping";
 import { Limits } from "../memory/Limits";
+import { Machines } from "../memory/Machines";
 import { Plots } from "../memory/Plots";
+import { Sources, TierShares } from "../memory/Tiers";
 import { app } from "../state/app";
 import { gauge, report } from "../state/memory";
 
@@ -22,18 +24,23 @@ export function MemoryPage() {
   );
 }
 
-function Sections({ presets, samples, layers, log, arithmetic, prefix_bytes }: Report) {
+function Sections({ presets, samples, layers, log, arithmetic, prefix_bytes, tiers }: Report) {
+  const { loaded } = app.value;
+  const expertless = loaded?.split ? "This computer’s layers have no experts." : "This model has no experts.";
   return (
     <>
       <Now />
+      {loaded?.split && <Machines ranges={loaded.split} />}
+      {tiers && <TierShares {...tiers} />}
+      {tiers && <Sources {...tiers} />}
       <Limits presets={presets} />
       <Plots samples={samples} />
       <section aria-labelledby="experts">
         <h2 id="experts">Experts in memory</h2>
         {layers.length > 0 ? (
-          <ExpertMap layers={layers} />
+          <ExpertMap layers={layers} remote={Boolean(tiers)} />
         ) : (
-          <p class="card hint">{app.value.loaded ? "This model has no experts." : "No model is loaded."}</p>
+          <p class="card hint">{loaded ? expertless : "No model is loaded."}</p>
         )}
       </section>
       <GuardLog log={log} />

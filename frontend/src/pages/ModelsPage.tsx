@@ -5,9 +5,11 @@ import { IconButton } from "../controls/Button";
 import { Choices, Dialog } from "../controls/Dialog";
 import { useResult } from "../controls/useResult";
 import { sentence, size } from "../format";
-import { app, attempt } from "../state/app";
+import { app, attempt, hostsOf } from "../state/app";
 import { offer } from "../state/imports";
 import { CandidateRow, Imports } from "./Imports";
+import { RemoteLines } from "./RemoteModel";
+import { SplitLines } from "./SplitModel";
 
 export function ModelsPage() {
   const { models } = app.value;
@@ -39,7 +41,10 @@ function Source() {
 
   function submit(event: Event) {
     event.preventDefault();
-    offer(input.current?.value.trim() ?? "");
+    const source = input.current?.value.trim() ?? "";
+    // A password or a signed query does not stay on the screen.
+    if (/:\/\/.*[@?]/.test(source)) input.current?.form?.reset();
+    offer(source);
   }
 
   return (
@@ -48,8 +53,8 @@ function Source() {
         <input
           ref={input}
           required
-          aria-label="Hugging Face name or URL"
-          placeholder="Hugging Face name or URL"
+          aria-label="Hugging Face name or URL, or a pack’s URL"
+          placeholder="Hugging Face name or URL, or a pack’s URL"
           spellcheck={false}
           autocapitalize="off"
         />
@@ -70,7 +75,9 @@ function Source() {
   );
 }
 
-function ModelRow({ model: { name, model_type, bytes, problem, unavailable } }: { model: Model }) {
+function ModelRow({ model }: { model: Model }) {
+  const { name, model_type, bytes, remote_bytes, problem, unavailable } = model;
+  const hosts = hostsOf(name);
   const [confirming, setConfirming] = useState(false);
   const loaded = app.value.loaded?.name === name;
   const cancel = () => setConfirming(false);
@@ -88,7 +95,9 @@ function ModelRow({ model: { name, model_type, bytes, problem, unavailable } }: 
           {[
             unavailable ? "Unavailable" : problem && "Damaged",
             model_type,
-            bytes > 0 && size(bytes),
+            remote_bytes > 0
+              ? `remote: ${size(bytes)} here, ${size(remote_bytes)} on a server`
+              : bytes > 0 && size(bytes),
             loaded && "loaded",
           ]
             .filter(Boolean)
@@ -105,9 +114,14 @@ function ModelRow({ model: { name, model_type, bytes, problem, unavailable } }: 
         </button>
       )}
       {!unavailable && <IconButton icon={Trash2} label={`Delete ${name}`} onClick={() => setConfirming(true)} />}
+      {!problem && <RemoteLines model={model} />}
+      {hosts && <SplitLines name={name} hosts={hosts} />}
       {confirming && (
         <Dialog title={`Delete ${name}?`} onClose={cancel} onSubmit={remove}>
-          <p>This frees {size(bytes)}. Your chats stay, and so does the folder that it was imported from.</p>
+          <p>
+            This frees {size(bytes)}. Your chats stay, and so does{" "}
+            {remote_bytes > 0 ? "the pack on its server" : "the folder that it was imported from"}.
+          </p>
           <Choices onCancel={cancel}>
             <button class="primary danger">Delete</button>
           </Choices>

@@ -8,6 +8,7 @@ import { shortcuts } from "../shortcuts";
 import { app, attempt, go, toast } from "../state/app";
 import { exportChats } from "../state/chat";
 import { relist } from "../state/history";
+import { DiskCache } from "./DiskCache";
 
 async function importChats(): Promise<void> {
   const imported = (await Chats.Import().finally(() => void relist())) as { added: number; skipped: number } | null;
@@ -18,7 +19,7 @@ async function importChats(): Promise<void> {
 }
 
 export function SettingsPage() {
-  const { settings, starts_at_login } = app.value;
+  const { settings, starts_at_login, api } = app.value;
   const first = useRef<HTMLSelectElement>(null);
   useLayoutEffect(() => first.current?.focus(), []);
   return (
@@ -56,6 +57,12 @@ export function SettingsPage() {
               {settings.budget ? size(settings.budget) : "Automatic"}…
             </button>
           </li>
+          <li>
+            <div>Local API</div>
+            <button aria-label="Set up the local API" onClick={() => go("api")}>
+              {api.url ? "On" : api.problem ? "Failed" : "Off"}…
+            </button>
+          </li>
         </ul>
       </section>
       <section>
@@ -72,6 +79,7 @@ export function SettingsPage() {
           </li>
         </ul>
       </section>
+      <DiskCache />
       <section>
         <h2>Keyboard</h2>
         <ul class="rows keys">

@@ -15,7 +15,7 @@ export const app = computed(() => {
   return received.value;
 });
 
-export const view = signal<"chat" | "models" | "memory" | "benchmarks" | "settings">("chat");
+export const view = signal<"chat" | "models" | "memory" | "benchmarks" | "api" | "settings">("chat");
 export const wide = signal(wideQuery.matches);
 export const drawerOpen = signal(false);
 
@@ -26,6 +26,12 @@ export const selectedModel = computed(() => {
   const { models, settings } = app.value;
   return models.some((model) => model.name === settings.model) ? settings.model : (usableModels.value[0]?.name ?? "");
 });
+
+/** The hosts that a model loads on, or undefined if it loads whole. A model may be called "constructor". */
+export function hostsOf(model: string): string[] | undefined {
+  const { splits } = app.value;
+  return Object.hasOwn(splits, model) ? splits[model] : undefined;
+}
 
 export function go(to: typeof view.value): void {
   view.value = to;

@@ -27,6 +27,11 @@ export const measuredModel = computed(() => {
   return [choices.value.model, selectedModel.value].find((name) => names.includes(name)) ?? names[0] ?? "";
 });
 
+/** Timing such a model would time the network, so the backend refuses to. */
+export const measuredIsRemote = computed(() =>
+  usableModels.value.some((model) => model.name === measuredModel.value && model.remote_bytes > 0),
+);
+
 const seen = signal(0);
 
 /** A measurement that ended while the user was elsewhere, or reading another result. */

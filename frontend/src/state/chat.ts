@@ -5,6 +5,7 @@
 
 import { batch, computed, type Signal, signal } from "@preact/signals";
 import { type Attachment, Chats, type Conversation, on, type Progress, type Thread, type Turn } from "../bridge";
+import { awaitedHost } from "../format";
 import { app, attempt, fail, go, selectedModel, toast } from "./app";
 import { draft, editDraft, emptyDraft, openID, restoreDraft } from "./draft";
 import { listing, relist } from "./history";
@@ -13,7 +14,7 @@ export interface Live {
   content: string;
   reasoning: string;
   progress?: Progress;
-  /** Set while the guard holds the reply. Any other news ends that. */
+  /** Set while the guard, or that of another machine of a split, holds the reply. Any other news ends that. */
   pause?: Progress;
   /** The reply as it was saved, once it has ended. */
   turn?: Turn;
@@ -173,7 +174,8 @@ export function followReplies(): void {
     const live = liveOf(update.id);
     // A page that was reloaded has missed the start, and waits for the whole reply.
     if (!live.value && update.seq > 0 && !update.done) return;
-    const pause = update.progress?.stage === "paused" ? update.progress : undefined;
+    const stage = update.progress?.stage;
+    const pause = stage === "paused" || awaitedHost(stage) ? update.progress : undefined;
     live.value = {
       content: (live.value?.content ?? "") + (update.text ?? ""),
       reasoning: (live.value?.reasoning ?? "") + (update.reasoning ?? ""),

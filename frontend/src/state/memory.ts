@@ -37,7 +37,8 @@ async function read(): Promise<void> {
   if (document.hidden) return;
   const reading = await Memory.Gauge().catch(() => undefined);
   const [now, moved, open] = [performance.now(), movement(gauge.value, reading), view.value === "memory"];
-  if (moved === "ours" || app.value.loading || app.value.replies.length > 0) last.change = now;
+  const { loading, replies, api } = app.value;
+  if (moved === "ours" || loading || replies.length > 0 || api.activity) last.change = now;
   const lively = open && now - last.change < millis.settling;
   const fresh = lively || (open && now - last.report > millis.restingReport) ? await Memory.Report() : undefined;
   if (ticket !== readings) return;
@@ -58,8 +59,8 @@ export function memoryChanged(): Promise<void> {
 /** Resolves after the first reading. */
 export function followMemory(): Promise<void> {
   const causes = computed(() => {
-    const { loaded, replies, guard, settings } = app.value;
-    return JSON.stringify([loaded, replies, guard, settings, view.value]);
+    const { loaded, replies, api, guard, settings } = app.value;
+    return JSON.stringify([loaded, replies, api.activity, guard, settings, view.value]);
   });
   causes.subscribe(() => void memoryChanged());
   document.addEventListener("visibilitychange", () => void memoryChanged());

@@ -1,5 +1,12 @@
 export namespace backend {
 	
+	export interface APISettings {
+	    on: boolean;
+	    listen: string;
+	    origins: string[];
+	    hosts: string[];
+	    fallback: boolean;
+	}
 	export interface Candidate {
 	    source: string;
 	    title: string;
@@ -40,6 +47,8 @@ export namespace backend {
 	    source: string;
 	    name?: string;
 	    quantize?: string;
+	    keep?: number;
+	    key?: string;
 	    folder?: string;
 	}
 	export interface LayerResidency {
@@ -60,6 +69,7 @@ export namespace backend {
 	    model_type: string;
 	    bytes: number;
 	    problem?: string;
+	    remote_bytes: number;
 	    folder: string;
 	    unavailable: boolean;
 	}
@@ -68,6 +78,13 @@ export namespace backend {
 	    budget: number;
 	    leave_free: number;
 	    swap_allowed: number;
+	}
+	export interface RemoteInfo {
+	    name: string;
+	    sources: string[];
+	    kept_percent: number;
+	    remote_bytes: number;
+	    cached_bytes: number;
 	}
 	export interface Sample {
 	    time: number;
@@ -94,6 +111,15 @@ export namespace backend {
 	    prefix_cache_off: boolean;
 	    sink: number;
 	    window: number;
+	    remote_cache: number;
+	    remote_cache_off: boolean;
+	    api: APISettings;
+	}
+	export interface TierStatus {
+	    read: storage.Tiers;
+	    choices: number;
+	    in_memory: number;
+	    sources: remote.Status[];
 	}
 
 }
@@ -188,6 +214,19 @@ export namespace history {
 
 }
 
+export namespace remote {
+	
+	export interface Status {
+	    url: string;
+	    state: string;
+	    problem?: string;
+	    bytes_per_second?: number;
+	    reads: number;
+	    transferred_bytes: number;
+	}
+
+}
+
 export namespace report {
 	
 	export interface Cell {
@@ -237,6 +276,16 @@ export namespace storage {
 	    stage: string;
 	    done: number;
 	    total: number;
+	}
+	export interface Traffic {
+	    reads: number;
+	    bytes: number;
+	    chosen: number;
+	}
+	export interface Tiers {
+	    pack: Traffic;
+	    cache: Traffic;
+	    network: Traffic;
 	}
 
 }
@@ -353,6 +402,18 @@ export namespace verify {
 
 export namespace window {
 	
+	export interface Access {
+	    listen: string;
+	    key?: string;
+	    origins: string[];
+	    hosts: string[];
+	}
+	export interface Fetch {
+	    model: string;
+	    status: string;
+	    progress?: storage.Progress;
+	    error: string;
+	}
 	export interface Import {
 	    request: backend.ImportRequest;
 	    status: string;
@@ -401,6 +462,14 @@ export namespace window {
 	    log: backend.LogEntry[];
 	    arithmetic: backend.Line[];
 	    prefix_bytes?: number;
+	    tiers?: backend.TierStatus;
+	}
+	export interface Serving {
+	    url: string;
+	    problem: string;
+	    activity: string;
+	    has_key: boolean;
+	    default_listen: string;
 	}
 	export interface State {
 	    version: number;
@@ -408,6 +477,7 @@ export namespace window {
 	    starts_at_login: boolean;
 	    hotkey_problem: string;
 	    models: backend.Model[];
+	    splits: Record<string, Array<string>>;
 	    library_error: string;
 	    loaded?: wire.Loaded;
 	    loading?: Loading;
@@ -416,7 +486,9 @@ export namespace window {
 	    guard: backend.GuardStatus;
 	    measuring?: Measurement;
 	    measured?: Measured;
+	    api: Serving;
 	    imports: Import[];
+	    fetches: Fetch[];
 	    replies: Reply[];
 	    notices: string[];
 	}
@@ -430,6 +502,11 @@ export namespace wire {
 	    fixed_bytes: number;
 	    expert_bytes: number;
 	}
+	export interface Range {
+	    host: string;
+	    first_layer: number;
+	    end_layer: number;
+	}
 	export interface Loaded {
 	    name: string;
 	    backend: string;
@@ -440,6 +517,7 @@ export namespace wire {
 	    notes: string[];
 	    tuned?: tuning.Tuned;
 	    threads: number;
+	    split?: Range[];
 	    sink: number;
 	    window: number;
 	    lossy: boolean;
@@ -456,6 +534,7 @@ export namespace wire {
 	    context_tokens: number;
 	    folder: string;
 	    bytes: number;
+	    remote_bytes: number;
 	    download_bytes: number;
 	    free_bytes?: number;
 	    name_taken: boolean;

@@ -28,9 +28,15 @@ var config = fmt.Appendf(nil, `{"model_type": "qwen3_moe", "vocab_size": %d, "hi
 	"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 64, "moe_intermediate_size": 128,
 	"num_experts": %d, "num_experts_per_tok": %d, "norm_topk_prob": true}`, vocab, hidden, expertCount, topK)
 
-// The check feeds token ids, so the tokenizer only has to open.
-const tokenizer = `{"version": "1.0", "added_tokens": [], "model": {"type": "BPE", "vocab": {"a": 0}, "merges": []},
-	"decoder": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false}}`
+// tokenizer spells each token as its number, so that a prompt is digits and every token of a reply shows.
+func tokenizer() []byte {
+	entries := make([]string, vocab)
+	for token := range entries {
+		entries[token] = fmt.Sprintf(`"%d": %d`, token, token)
+	}
+	return fmt.Appendf(nil, `{"version": "1.0", "added_tokens": [], "model": {"type": "BPE", "vocab": {%s}, "merges": []},
+	"decoder": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false}}`, strings.Join(entries, ", "))
+}
 
 // writeCheckpoint writes a seeded model whose routing has no near ties, which rounding could tip either way: the first
 // columns of each embedding rank the experts, the routers read only those, and no layer writes to them.
@@ -56,7 +62,7 @@ func writeCheckpoint(folder string) error {
 	return errors.Join(err,
 		os.WriteFile(filepath.Join(folder, "model.safetensors"), weights, 0o600),
 		os.WriteFile(filepath.Join(folder, "config.json"), config, 0o600),
-		os.WriteFile(filepath.Join(folder, "tokenizer.json"), []byte(tokenizer), 0o600))
+		os.WriteFile(filepath.Join(folder, "tokenizer.json"), tokenizer(), 0o600))
 }
 
 // checkpoint is a safetensors file of bfloat16 tensors, being built.

@@ -12,6 +12,7 @@ import (
 
 	"sluice/engine"
 	"sluice/engine/tensor"
+	"sluice/experts"
 	"sluice/storage"
 )
 
@@ -32,7 +33,8 @@ func Run(ctx context.Context, checked, trusted tensor.Opener) error {
 	return compareModels(ctx, checked, trusted)
 }
 
-// compareModels checks a model when every expert is resident, and against itself when they are streamed.
+// compareModels checks a model when every expert is resident, and against itself when they are streamed and
+// when it is a [tensor.Lazy] that does not wait.
 func compareModels(ctx context.Context, checked, trusted tensor.Opener) error {
 	folder, err := os.MkdirTemp("", "sluice-self-check-")
 	if err != nil {
@@ -53,11 +55,18 @@ func compareModels(ctx context.Context, checked, trusted tensor.Opener) error {
 	}
 	defer pack.Close()
 
-	want, err := logits(ctx, pack, trusted, expertCount)
+	tokens := variedTokens(promptTokens + decodeSteps)
+	want, err := logits(ctx, pack, trusted, expertCount, experts.None, tokens, promptTokens)
 	if err != nil {
 		return err
 	}
-	resident, err := logits(ctx, pack, checked, expertCount)
+	var isLazy bool
+	noteLazy := func(format tensor.Format) (tensor.Backend, error) {
+		backend, err := checked(format)
+		_, isLazy = backend.(tensor.Lazy)
+		return backend, err
+	}
+	resident, err := logits(ctx, pack, noteLazy, expertCount, experts.None, tokens, promptTokens)
 	if err != nil {
 		return err
 	}
@@ -66,30 +75,46 @@ func compareModels(ctx context.Context, checked, trusted tensor.Opener) error {
 			return fmt.Errorf("its logits at step %d differ from the CPU's by %.0f%%", step, 100*off)
 		}
 	}
-	streamed, err := logits(ctx, pack, checked, topK)
-	if err != nil {
+	// Lookahead asks of a backend all that any other predictor does, and its routers besides.
+	for _, predictor := range []experts.Predictor{experts.None, experts.Lookahead} {
+		streamed, err := logits(ctx, pack, checked, topK, predictor, tokens, promptTokens)
+		if err != nil {
+			return err
+		}
+		if !slices.EqualFunc(streamed, resident, slices.Equal) {
+			return fmt.Errorf("its logits with %d slots and the predictor %s differ from those with all %d", topK, predictor, expertCount)
+		}
+	}
+	if !isLazy {
+		return nil
+	}
+	if err := comparePipelined(ctx, pack, checked); err != nil {
 		return err
 	}
-	if !slices.EqualFunc(streamed, resident, slices.Equal) {
-		return fmt.Errorf("its logits with %d slots differ from those with all %d", topK, expertCount)
-	}
-	return nil
+	return compareRunAhead(ctx, pack, checked)
 }
 
-func logits(ctx context.Context, pack *storage.Pack, backend tensor.Opener, slots int) ([][]float32, error) {
-	model, err := engine.Load(ctx, pack, engine.Options{Backend: backend, Budget: math.MaxInt64, Slots: slots})
+func variedTokens(count int) []int32 {
+	tokens := make([]int32, count)
+	for position := range tokens {
+		tokens[position] = int32(position * 37 % vocab)
+	}
+	return tokens
+}
+
+// logits returns those after a prompt of the first tokens, and after each later one.
+func logits(
+	ctx context.Context, pack *storage.Pack, backend tensor.Opener, slots int, predictor experts.Predictor, tokens []int32, prompt int,
+) ([][]float32, error) {
+	model, err := engine.Load(ctx, pack, engine.Options{Backend: backend, Budget: math.MaxInt64, Slots: slots, Predictor: predictor})
 	if err != nil {
 		return nil, err
 	}
 	defer model.Close()
 	session := model.NewSession()
-	var tokens []int32
 	var steps [][]float32
-	for position := range promptTokens + decodeSteps {
-		if tokens = append(tokens, int32(position*37%vocab)); len(tokens) < promptTokens {
-			continue
-		}
-		step, err := session.Logits(ctx, tokens)
+	for end := prompt; end <= len(tokens); end++ {
+		step, err := session.Logits(ctx, tokens[:end])
 		if err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package selfcheck
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,6 +27,43 @@ func (f faulty) Attend(q, k, v tensor.Tensor, kv tensor.State, extras tensor.Att
 		k = v
 	}
 	return f.Backend.Attend(q, k, v, kv, extras)
+}
+
+func (f faulty) Embed(table tensor.Weight, tokens []int32) tensor.Tensor {
+	if f.fault == "embedding" {
+		tokens = make([]int32, len(tokens))
+	}
+	return f.Backend.Embed(table, tokens)
+}
+
+func (f faulty) NewKV(a tensor.Attention) tensor.State {
+	rotary := *a.Rotary
+	switch a.Rotary = &rotary; f.fault {
+	case "pairing":
+		rotary.Adjacent = false
+	case "unrotated part":
+		rotary.Frequencies = slices.Concat(rotary.Frequencies, make([]float32, a.HeadDim/2-len(rotary.Frequencies)))
+	}
+	return f.Backend.NewKV(a)
+}
+
+func (f faulty) RMSNorm(x tensor.Tensor, gain tensor.Weight, epsilon float32) tensor.Tensor {
+	if rows, _ := x.Shape(); f.fault == "run of a norm" && rows == 1 {
+		x = f.Normalize(x, 128, epsilon)
+	}
+	return f.Backend.RMSNorm(x, gain, epsilon)
+}
+
+func (f faulty) Route(logits tensor.Tensor, router tensor.Router) tensor.Routing {
+	switch f.fault {
+	case "router bias":
+		router.Bias = nil
+	case "router scales":
+		router.Scales = nil
+	case "softmax total":
+		router.Renormalize = true
+	}
+	return f.Backend.Route(logits, router)
 }
 
 func (f faulty) Recur(step tensor.DeltaStep, state tensor.State) tensor.Tensor {
@@ -73,8 +111,10 @@ func (p faultyPool) Install(slot int) {
 
 func TestAWrongBackendFails(t *testing.T) {
 	for fault, symptom := range map[string]string{
-		"keys": "logits at step", "scales": "from the CPU's", "reuse": "with 8 slots", "delta state": "delta rule", "decay": "delta rule",
+		"keys": "attention", "embedding": "logits at step", "scales": "from the CPU's", "reuse": "with 8 slots", "delta state": "delta rule", "decay": "delta rule",
 		"convolution state": "convolution", "GELU": "GELU", "clamp": "clamped",
+		"router bias": "sigmoid router", "router scales": "sigmoid router", "softmax total": "its softmax router",
+		"pairing": "adjacent rotation", "unrotated part": "partial rotation", "run of a norm": "whole-row norms",
 	} {
 		err := Run(t.Context(), func(format tensor.Format) (tensor.Backend, error) {
 			backend, err := cpu.Opener(1)(format)

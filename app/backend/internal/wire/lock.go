@@ -19,12 +19,17 @@ func TakeLock(ctx context.Context, file, holder string) (*flock.Flock, error) {
 	defer cancel()
 	lock := flock.New(file)
 	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); ctx.Err() != nil && !lock.Locked() {
-		return nil, fmt.Errorf("%s, and two models would not keep to one budget: use that one, or quit it", describeHolder(file))
+		return nil, Held(describeHolder(file))
 	} else if err != nil {
 		return nil, fmt.Errorf("locking the data folder (%w): set SLUICE_HOME to a folder that you can write to", err)
 	}
 	_ = os.WriteFile(file, []byte(holder), 0o600) // only a courtesy, which a full disk may refuse
 	return lock, nil
+}
+
+// Held refuses a load, since another process is the lock's holder.
+func Held(holder string) error {
+	return fmt.Errorf("%s, and two models would not keep to one budget: use that one, or quit it", holder)
 }
 
 // Holder describes the process that has a model in memory, or returns "" if none has.

@@ -11,8 +11,10 @@ import (
 	"encoding/json"
 	"time"
 
+	"sluice/app/backend/internal/split"
 	"sluice/app/backend/internal/tuning"
 	"sluice/engine/generate"
+	"sluice/storage"
 )
 
 // Argument is what makes the sluice executable a worker.
@@ -21,9 +23,10 @@ const Argument = "worker"
 // EventDescriptor is the worker's file descriptor for events.
 const EventDescriptor = 3
 
-// Command has exactly one field set.
+// Command has exactly one field set, but for Suspend.
 type Command struct {
 	Cancel    bool              `json:",omitempty"` // the command in progress, if there is one
+	Suspend   bool              `json:",omitempty"` // beside Cancel, if its cause is generate.ErrSuspended
 	Order     *Order            `json:",omitempty"`
 	Probe     bool              `json:",omitempty"` // gives a Machine
 	SelfCheck *MLXMode          `json:",omitempty"`
@@ -38,20 +41,30 @@ type Command struct {
 	Save      bool              `json:",omitempty"` // finishes saving prefixes, and gives a Saved
 	Measure   *Measure          `json:",omitempty"` // gives a Preview
 	Tune      *Tune             `json:",omitempty"` // gives a tuning.Result
+	Follow    bool              `json:",omitempty"` // runs a split's later layers until it ends
 	Discover  bool              `json:",omitempty"` // gives a list of storage.Found
 }
 
-// Event has exactly one field set, but for Full.
+// Event has exactly one field set, but for those that go beside Error.
 type Event struct {
-	Text      string              `json:",omitempty"`
-	Reasoning string              `json:",omitempty"`
-	ToolCall  *generate.ToolCall  `json:",omitempty"`
-	Progress  *generate.Progress  `json:",omitempty"`
-	Standing  *Standing           `json:",omitempty"`
-	Done      json.RawMessage     `json:",omitempty"`
-	Error     string              `json:",omitempty"`
-	Full      *generate.FullError `json:",omitempty"` // beside Error, if that is what it is
+	Text      string               `json:",omitempty"`
+	Reasoning string               `json:",omitempty"`
+	ToolCall  *generate.ToolCall   `json:",omitempty"`
+	Progress  *generate.Progress   `json:",omitempty"`
+	Start     *generate.Start      `json:",omitempty"`
+	Token     *generate.Token      `json:",omitempty"`
+	Standing  *Standing            `json:",omitempty"`
+	Done      json.RawMessage      `json:",omitempty"`
+	Error     string               `json:",omitempty"`
+	Full      *generate.FullError  `json:",omitempty"` // beside Error, if that is what it is
+	Field     *generate.FieldError `json:",omitempty"` // likewise
+	NoRoom    bool                 `json:",omitempty"` // beside Error, if that is a NoRoomError
 }
+
+// NoRoomError refuses a load that the budget or the guard's limit does not hold.
+type NoRoomError string
+
+func (e NoRoomError) Error() string { return string(e) }
 
 // Machine is what the native libraries say of this machine.
 type Machine struct {
@@ -67,6 +80,7 @@ type Machine struct {
 type MLXMode struct {
 	NoCompile bool `json:"no_compile"`
 	CopySlots bool `json:"copy_slots"`
+	NoLazy    bool `json:"no_lazy"`
 }
 
 // Import asks for a model to be imported and tried.
@@ -74,6 +88,8 @@ type Import struct {
 	Library, Source, Name, Quantize string
 	Chosen, ResumeFolder            bool // as in storage
 	Threads                         int
+	Keep                            float64
+	Access                          storage.Access
 }
 
 // Load asks for a model to be loaded.
@@ -89,12 +105,30 @@ type Load struct {
 	Build         string // changes with whatever could change a state's bits
 	PrefixCap     int64  // 0 for no store
 	Sink, Window  int
-	CountParent   bool // whether the parent process is under the budget
+	CountParent   bool  // whether the parent process is under the budget
+	ParentSpare   int64 // what it may then grow by at any time
 	Slots         int
 	Threads       int
 	Policy        string
+	Predictor     string
 	Stacked       string        // the path of a stacked copy of the experts, to read in place of the pack's
 	Tuned         *tuning.Tuned // nil if it is untuned
+
+	Remote storage.RemoteOptions // for a remote pack
+	Split  *Split                // nil to load the whole model
+}
+
+// Split is a machine's place among those that share a model's layers.
+type Split struct {
+	Hosts split.Hosts
+	Rank  int
+}
+
+// Range is the layers that one machine of a split runs, counted from 0.
+type Range struct {
+	Host       string `json:"host"`
+	FirstLayer int    `json:"first_layer"`
+	EndLayer   int    `json:"end_layer"` // the one after its last
 }
 
 // Tune asks for the loaded model's choices to be timed.
@@ -125,8 +159,9 @@ type Preview struct {
 	Quantized        bool   `json:"quantized"`         // the source is, so there is no choice
 	ContextTokens    int    `json:"context_tokens"`
 
-	Folder        string `json:"folder"` // of the library, that it would go to
-	Bytes         int64  `json:"bytes"`  // of the pack
+	Folder        string `json:"folder"`       // of the library, that it would go to
+	Bytes         int64  `json:"bytes"`        // of the pack, on this disk
+	RemoteBytes   int64  `json:"remote_bytes"` // of experts that stay on a server
 	DownloadBytes int64  `json:"download_bytes"`
 	FreeBytes     *int64 `json:"free_bytes"` // in Folder; nil if it is not known
 	NameTaken     bool   `json:"name_taken"`
@@ -165,6 +200,10 @@ type Standing struct {
 
 	Saved       int64
 	SaveProblem string
+
+	Tiers        storage.Tiers
+	Sources      []storage.SourceStatus
+	CacheProblem string // why the latest remote expert could not be kept on disk
 }
 
 // ResidentShare returns the share of the experts that have a slot, or nil for a dense model.
@@ -185,7 +224,8 @@ type Saved struct {
 // Expect asks the loaded model to make room for a text, before any process takes memory for it.
 type Expect struct {
 	TextBytes int
-	Storing   bool // the parent is about to put it in the history
+	Storing   bool  // the parent is about to put it in the history
+	Outside   int64 // or to take this much for some other reason
 }
 
 // Pack names a model in a library.
@@ -215,6 +255,8 @@ type Loaded struct {
 
 	Tuned   *tuning.Tuned `json:"tuned"`   // nil if it is untuned, and empty if the defaults won
 	Threads int           `json:"threads"` // of the CPU backend; 0 on MLX
+
+	Split []Range `json:"split,omitempty"` // each machine's layers, if there are several
 
 	Sink   int  `json:"sink"`
 	Window int  `json:"window"` // 0 unless the KV is bounded

@@ -58,6 +58,19 @@ func Contrast(samples, baseline []float64) (difference, ratio Estimate) {
 	return within(difference.Value, differences), ratio
 }
 
+// Paired estimates the median difference and the median ratio of samples[i] to baseline[i].
+// There is a ratio only if the whole baseline is positive.
+func Paired(samples, baseline []float64) (difference, ratio Estimate) {
+	var differences, ratios []float64
+	for i, base := range baseline {
+		differences, ratios = append(differences, samples[i]-base), append(ratios, samples[i]/base)
+	}
+	if slices.ContainsFunc(baseline, func(base float64) bool { return base <= 0 }) {
+		ratios = nil
+	}
+	return Median(differences), Median(ratios)
+}
+
 // Pooled estimates the q-quantile of all the runs' values together. No run may be empty.
 // Whole runs are resampled, because the values of one are not independent.
 func Pooled(runs [][]float64, q float64) Estimate {

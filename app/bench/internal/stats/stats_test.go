@@ -17,8 +17,8 @@ type pair struct {
 
 // reference is what testdata/reference.py wrote.
 type reference struct {
-	Pairs []pair
-	Pools []struct {
+	Pairs, Paired []pair
+	Pools         []struct {
 		Runs          [][]float64
 		P50, P95, P99 expected
 	}
@@ -30,7 +30,7 @@ func scipy(t *testing.T) (r reference) {
 	if err == nil {
 		err = json.Unmarshal(encoded, &r)
 	}
-	if err != nil || len(r.Pairs) == 0 || len(r.Pools) == 0 {
+	if err != nil || len(r.Pairs) == 0 || len(r.Paired) == 0 || len(r.Pools) == 0 {
 		t.Fatalf("no reference values: %v", err)
 	}
 	return r
@@ -66,6 +66,14 @@ func (p pair) check(t *testing.T, share float64) {
 func TestMediansEqualSciPysOnTheSameDraws(t *testing.T) {
 	for _, p := range scipy(t).Pairs {
 		p.check(t, 0)
+	}
+}
+
+func TestPairedContrastsEqualSciPys(t *testing.T) {
+	for _, p := range scipy(t).Paired {
+		difference, ratio := Paired(p.A, p.B)
+		agree(t, difference, p.Difference, 0)
+		agree(t, ratio, p.Ratio, 0)
 	}
 }
 

@@ -5,9 +5,15 @@ import {window} from '../models';
 
 export function ClearPrefixes():Promise<void>;
 
+export function ClearRemoteCache():Promise<void>;
+
 export function Gauge():Promise<backend.Gauge>;
 
 export function KeepPrefixes(arg1:boolean):Promise<void>;
+
+export function KeepRemote(arg1:boolean):Promise<void>;
+
+export function RemoteCacheBytes():Promise<number>;
 
 export function Report():Promise<window.Report>;
 
@@ -18,6 +24,8 @@ export function SetIdleMinutes(arg1:number):Promise<void>;
 export function SetPrefixCap(arg1:number):Promise<void>;
 
 export function SetPreset(arg1:string):Promise<void>;
+
+export function SetRemoteCap(arg1:number):Promise<void>;
 
 export function SetReserve(arg1:number,arg2:number):Promise<void>;
 

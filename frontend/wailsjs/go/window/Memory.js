@@ -6,12 +6,24 @@ export function ClearPrefixes() {
   return window['go']['window']['Memory']['ClearPrefixes']();
 }
 
+export function ClearRemoteCache() {
+  return window['go']['window']['Memory']['ClearRemoteCache']();
+}
+
 export function Gauge() {
   return window['go']['window']['Memory']['Gauge']();
 }
 
 export function KeepPrefixes(arg1) {
   return window['go']['window']['Memory']['KeepPrefixes'](arg1);
+}
+
+export function KeepRemote(arg1) {
+  return window['go']['window']['Memory']['KeepRemote'](arg1);
+}
+
+export function RemoteCacheBytes() {
+  return window['go']['window']['Memory']['RemoteCacheBytes']();
 }
 
 export function Report() {
@@ -32,6 +44,10 @@ export function SetPrefixCap(arg1) {
 
 export function SetPreset(arg1) {
   return window['go']['window']['Memory']['SetPreset'](arg1);
+}
+
+export function SetRemoteCap(arg1) {
+  return window['go']['window']['Memory']['SetRemoteCap'](arg1);
 }
 
 export function SetReserve(arg1, arg2) {

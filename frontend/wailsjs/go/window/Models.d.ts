@@ -6,9 +6,15 @@ import {window} from '../models';
 
 export function AddFolder():Promise<void>;
 
+export function AddSource(arg1:string,arg2:string,arg3:string):Promise<void>;
+
 export function CancelLoad():Promise<void>;
 
+export function DismissFetch(arg1:string):Promise<void>;
+
 export function DismissImport(arg1:string):Promise<void>;
+
+export function EndSplit(arg1:string):Promise<void>;
 
 export function Fit(arg1:string):Promise<wire.Fit>;
 
@@ -18,7 +24,11 @@ export function Import(arg1:backend.ImportRequest):Promise<void>;
 
 export function Load(arg1:string):Promise<void>;
 
+export function MakeLocal(arg1:string):Promise<void>;
+
 export function Offers():Promise<window.Offers>;
+
+export function PauseFetch(arg1:string):Promise<void>;
 
 export function PauseImport(arg1:string):Promise<void>;
 
@@ -26,9 +36,15 @@ export function PickSource():Promise<string>;
 
 export function Preview(arg1:backend.ImportRequest):Promise<wire.Preview>;
 
+export function Remote(arg1:string):Promise<backend.RemoteInfo>;
+
 export function Remove(arg1:string):Promise<void>;
 
 export function RemoveFolder(arg1:string):Promise<void>;
+
+export function RemoveSource(arg1:string,arg2:string):Promise<void>;
+
+export function ResumeImport(arg1:string):Promise<void>;
 
 export function Select(arg1:string):Promise<void>;
 

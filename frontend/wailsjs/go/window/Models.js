@@ -6,12 +6,24 @@ export function AddFolder() {
   return window['go']['window']['Models']['AddFolder']();
 }
 
+export function AddSource(arg1, arg2, arg3) {
+  return window['go']['window']['Models']['AddSource'](arg1, arg2, arg3);
+}
+
 export function CancelLoad() {
   return window['go']['window']['Models']['CancelLoad']();
 }
 
+export function DismissFetch(arg1) {
+  return window['go']['window']['Models']['DismissFetch'](arg1);
+}
+
 export function DismissImport(arg1) {
   return window['go']['window']['Models']['DismissImport'](arg1);
+}
+
+export function EndSplit(arg1) {
+  return window['go']['window']['Models']['EndSplit'](arg1);
 }
 
 export function Fit(arg1) {
@@ -30,8 +42,16 @@ export function Load(arg1) {
   return window['go']['window']['Models']['Load'](arg1);
 }
 
+export function MakeLocal(arg1) {
+  return window['go']['window']['Models']['MakeLocal'](arg1);
+}
+
 export function Offers() {
   return window['go']['window']['Models']['Offers']();
+}
+
+export function PauseFetch(arg1) {
+  return window['go']['window']['Models']['PauseFetch'](arg1);
 }
 
 export function PauseImport(arg1) {
@@ -46,12 +66,24 @@ export function Preview(arg1) {
   return window['go']['window']['Models']['Preview'](arg1);
 }
 
+export function Remote(arg1) {
+  return window['go']['window']['Models']['Remote'](arg1);
+}
+
 export function Remove(arg1) {
   return window['go']['window']['Models']['Remove'](arg1);
 }
 
 export function RemoveFolder(arg1) {
   return window['go']['window']['Models']['RemoveFolder'](arg1);
+}
+
+export function RemoveSource(arg1, arg2) {
+  return window['go']['window']['Models']['RemoveSource'](arg1, arg2);
+}
+
+export function ResumeImport(arg1) {
+  return window['go']['window']['Models']['ResumeImport'](arg1);
 }
 
 export function Select(arg1) {

@@ -58,6 +58,11 @@ def contrast(a: list[float], b: list[float]) -> dict[str, Estimate]:
     return {"difference": estimate(difference, a, b), "ratio": estimate(quotient, a, divisor)}
 
 
+def paired(a: list[float], b: list[float]) -> dict[str, Estimate]:
+    ratios = np.divide(a, b).tolist() if b and min(b) > 0 else []
+    return {"difference": estimate(np.median, np.subtract(a, b).tolist()), "ratio": estimate(np.median, ratios)}
+
+
 def pooled(runs: list[list[float]]) -> dict[str, Estimate]:
     def percentile(p: int) -> Estimate:
         return estimate(lambda drawn: np.percentile(np.concatenate([runs[int(r)] for r in drawn]), p), range(len(runs)))
@@ -75,10 +80,12 @@ def references() -> dict[str, Any]:
     pairs += [([4.0, 4.0, 4.0], [4.0, 4.0]), ([-1.5, 0.25, 3.0, -0.5], [0.0, 2.0, 1.0]), ([], [1.0, 2.0])]
     runs = [[skewed(n) for n in sizes] for sizes in [(9,), (1, 1), (31, 31, 31), (5, 40, 1, 17, 23, 8, 30)]]
     runs.append([[1.0, 1.0, 2.0], [2.0, 2.0], [1.0, 9.0, 2.0, 2.0]])
+    matched = [(a[:n], b[:n]) for a, b in pairs for n in [min(len(a), len(b))]]
     large = skewed(200), skewed(150, 15)
     return {
         "scipy": scipy.__version__,
         "pairs": [{"a": a, "b": b, "median": estimate(np.median, a), **contrast(a, b)} for a, b in pairs],
+        "paired": [{"a": a, "b": b, **paired(a, b)} for a, b in matched],
         "pools": [{"runs": each, **pooled(each)} for each in runs],
         "own_generator": {
             "a": large[0],
@@ -106,6 +113,10 @@ def check(folder: Path) -> int:
     def values(case: str, metric: str) -> list[float]:
         return [s["values"][metric] for s in kept if s["case"] == case and s["values"].get(metric) is not None]
 
+    def by_repeat(case: str, metric: str) -> dict[int, float]:
+        known = [s for s in kept if s["case"] == case and s["values"].get(metric) is not None]
+        return {s["repeat"]: s["values"][metric] for s in known}
+
     rows: list[tuple[Any, dict[str, Any]]] = []
     for row in summary["figures"]:
         x = values(row["case"], row["metric"])
@@ -118,7 +129,12 @@ def check(folder: Path) -> int:
         asked = [s["checks"] for s in every if s["case"] == row["case"] and row["metric"] in s.get("checks", {})]
         rows.append((row, {"passed": sum(checks[row["metric"]] for checks in asked), "of": len(asked)}))
     for row in summary["differences"]:
-        rows.append((row, contrast(values(row["case"], row["metric"]), values(row["baseline"], row["metric"]))))
+        if row.get("paired"):
+            a, b = by_repeat(row["case"], row["metric"]), by_repeat(row["baseline"], row["metric"])
+            both = [repeat for repeat in a if repeat in b]
+            rows.append((row, {"n": len(both), **paired([a[r] for r in both], [b[r] for r in both])}))
+        else:
+            rows.append((row, contrast(values(row["case"], row["metric"]), values(row["baseline"], row["metric"]))))
 
     wrong = [(stated, computed) for stated, computed in rows if not agree(stated, computed)]
     for stated, computed in wrong:
