@@ -20,10 +20,12 @@ SCRIPTS := .ci/run build/first-run build/system-packages build/checks/zig-cc bui
 	build/icons/render $(addprefix build/window/,smoke bench desktop.sh) \
 	$(addprefix build/package/,check common install linux macos make)
 PYTHON_FILES = $(shell git ls-files '*.py')
+PYTHON_TESTS := build/checks/api build/checks/remote
 
 .NOTPARALLEL:
 .PHONY: run build command window compilers native package install uninstall
-.PHONY: test test-neon test-browser test-window test-package lint bench bench-app bench-guard bench-large bench-prefix clean
+.PHONY: test test-api test-remote test-neon test-browser test-window test-package lint clean
+.PHONY: bench bench-api bench-app bench-guard bench-large bench-prefix bench-remote bench-split bench-programs
 
 run: command $(if $(DISPLAY_PRESENT),window)
 	@build/first-run $(if $(DISPLAY_PRESENT),window,terminal) "$(MODEL)" "$(BUDGET)"
@@ -55,7 +57,7 @@ compilers:
 native: compilers build/native/lib/libtokenizers.a
 	@build/mlx/setup
 
-build/native/lib/libtokenizers.a: build/tokenizer/Cargo.toml build/tokenizer/build
+build/native/lib/libtokenizers.a: $(wildcard build/tokenizer/*)
 	build/tokenizer/build
 
 frontend/node_modules/.package-lock.json: frontend/package-lock.json
@@ -78,12 +80,22 @@ $(CHECKPOINTS)/ready: build/checks/checkpoints.py $(TOOLS)/checks/mlx-lm/ready
 
 # Checking
 
-test: build $(CHECKPOINTS)/ready test-browser test-package
+test: build $(CHECKPOINTS)/ready test-api test-remote test-browser test-package
+	@build/system-packages processes
 	go test -tags $(TAGS) -timeout 30m ./...
 	cd frontend && npm test
 ifeq ($(SYSTEM),Linux)
 test: test-window $(if $(filter x86_64,$(shell uname -m)),test-neon)
 endif
+
+test-api: command $(CHECKPOINTS)/ready $(TOOLS)/checks/api/ready
+	$(TOOLS)/checks/api/bin/python -B -m pytest build/checks/api $(PYTEST_FLAGS) \
+		--sluice=build/bin/sluice --checkpoint=$(CHECKPOINTS)/granite --basetemp=build/work/test-api
+
+test-remote: command $(CHECKPOINTS)/ready $(TOOLS)/checks/remote/ready $(TOOLS)/rclone
+	@build/system-packages web-server
+	$(TOOLS)/checks/remote/bin/python -B -m pytest build/checks/remote $(PYTEST_FLAGS) --rclone=$(TOOLS)/rclone \
+		--sluice=build/bin/sluice --checkpoint=$(CHECKPOINTS)/granite --basetemp=build/work/test-remote
 
 test-neon:
 	@build/system-packages emulator
@@ -102,6 +114,10 @@ test-window: build
 	@build/system-packages display
 	build/window/smoke build/bin
 
+# Debian's is too old to serve S3.
+$(TOOLS)/rclone:
+	GOBIN="$(CURDIR)/$(TOOLS)" CGO_ENABLED=0 go install github.com/rclone/rclone@v1.76.1
+
 $(TOOLS)/golangci-lint:
 	GOBIN="$(CURDIR)/$(TOOLS)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
@@ -118,14 +134,21 @@ lint: build $(TOOLS)/golangci-lint $(TOOLS)/actionlint $(TOOLS)/checks/linters/r
 		go vet -tags $(TAGS) $$(go list ./... | grep -vx -e sluice/app -e sluice/app/tray)
 	cd frontend && npm run lint && npm run typecheck
 	$(TOOLS)/checks/linters/bin/ruff check --no-cache --line-length 120 $(PYTHON_FILES)
-	for file in $(PYTHON_FILES); do \
+	for file in $(filter-out $(PYTHON_TESTS:=/%),$(PYTHON_FILES)); do \
 		$(TOOLS)/checks/linters/bin/mypy --strict --ignore-missing-imports --cache-dir build/work/mypy $$file || exit; done
 	shellcheck --external-sources $(SCRIPTS)
 	$(TOOLS)/actionlint
 
-bench: command $(CHECKPOINTS)/ready $(TOOLS)/bench/peer/ready
-	go build -o build/work/bench/divergence ./build/bench/divergence
-	$(TOOLS)/bench/peer/bin/python -B build/bench/cpu.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
+bench-programs: command
+	go build -o build/work/bench/ ./build/bench/divergence ./build/bench/requests
+
+# IK_BENCH adds ik_llama.cpp as a peer: the path of a llama-bench that you built from it.
+bench: bench-programs $(CHECKPOINTS)/ready $(TOOLS)/bench/peer/ready
+	$(TOOLS)/bench/peer/bin/python -B build/bench/cpu.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench \
+		$(if $(IK_BENCH),--ik-bench "$(IK_BENCH)") $(BENCH_FLAGS)
+
+bench-api: bench-programs $(CHECKPOINTS)/ready $(TOOLS)/bench/api/ready
+	$(TOOLS)/bench/api/bin/python -B build/bench/api.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
 
 bench-app: build $(CHECKPOINTS)/ready
 	@build/system-packages browser
@@ -139,11 +162,19 @@ endif
 bench-guard: command $(CHECKPOINTS)/ready
 	python3 -B build/bench/guard.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
 
-bench-prefix: command $(CHECKPOINTS)/ready
-	go build -o build/work/bench/ ./build/bench/divergence ./build/bench/requests
+bench-prefix: bench-programs $(CHECKPOINTS)/ready
 	python3 -B build/bench/prefix.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
 
-bench-large: command $(TOOLS)/checks/mlx-lm/ready
+bench-remote: command $(CHECKPOINTS)/ready
+ifeq ($(SYSTEM),Linux)
+	@build/system-packages network
+endif
+	python3 -B build/bench/remote.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
+
+bench-split: command $(CHECKPOINTS)/ready
+	python3 -B build/bench/split.py build/bin/sluice $(CHECKPOINTS)/granite build/work/bench $(BENCH_FLAGS)
+
+bench-large: bench-programs $(TOOLS)/checks/mlx-lm/ready
 	$(TOOLS)/checks/mlx-lm/bin/python -B build/bench/large.py build/bin/sluice build/work/bench $(BENCH_FLAGS)
 
 clean:

@@ -1,230 +1,183 @@
 #!/usr/bin/env python3
-"""Compare Sluice's MLX backend with mlx-lm on a GPU, on random 4-bit weights in the shape of OLMoE.
+"""Compare Sluice's MLX backend with mlx-lm on a GPU, on random 4-bit weights in a real model's shape.
 
-Needs mlx, mlx-lm and a built sluice, but no Go. The work folder takes 8 GB, and is reused by later runs.
+Needs mlx, mlx-lm, and sluice and build/bench/requests built. The work folder takes twice the model's size, and is
+reused by later runs. The GPU holds the model four times at once.
 """
 
 import argparse
-import json
 import os
 import random
 import statistics
-import string
 import subprocess
-import sys
-import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import mlx.core as mx
-from mlx_lm.generate import generate_step, wired_limit
-from mlx_lm.utils import load_model
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from gpu_peer import READ_TYPES, SETTINGS, Peer, Settings
+from gpu_shapes import SHAPES, write_checkpoint
+from gpu_sluice import Reply, Sluice
+from word_tokenizer import words
 
-NAME = "olmoe-random"
-LAYERS, EXPERTS, TOP_K, HIDDEN, WIDTH, HEADS, VOCAB = 16, 64, 8, 2048, 1024, 16, 50304
-END = "<|endoftext|>"
-TARGET = 0.9
+PEER, RESIDENT, HALF, MISSING = "mlx-lm", "Sluice, resident", "Sluice, half in slots", "Sluice, some misses"
+READING = "mlx-lm, a read a layer"
+HIT_RATE = 0.9
+TRIAL_TOKENS = 24
 
-CONFIG = {
-    "model_type": "olmoe",
-    "torch_dtype": "bfloat16",
-    "num_hidden_layers": LAYERS,
-    "num_experts": EXPERTS,
-    "num_experts_per_tok": TOP_K,
-    "norm_topk_prob": False,
-    "hidden_size": HIDDEN,
-    "hidden_act": "silu",
-    "intermediate_size": WIDTH,
-    "num_attention_heads": HEADS,
-    "num_key_value_heads": HEADS,
-    "vocab_size": VOCAB,
-    "eos_token_id": VOCAB - 1,
-    "max_position_embeddings": 4096,
-    "rms_norm_eps": 1e-5,
-    "rope_theta": 10000.0,
-    "tie_word_embeddings": False,
-    "quantization": {"group_size": 64, "bits": 4},
-}
-
-
-@dataclass
-class Run:
-    """One greedy generation."""
-
-    tokens: list[int]
-    decode_tps: float
-    prompt_tps: float
-    hit_rate: float | None = None
-
-
-def quantized(name: str, shape: tuple[int, ...], deviation: float) -> dict[str, mx.array]:
-    parts = mx.quantize((mx.random.normal(shape) * deviation).astype(mx.bfloat16), group_size=64, bits=4)
-    return {f"{name}.{kind}": part for kind, part in zip(("weight", "scales", "biases"), parts, strict=True)}
-
-
-def linear(name: str, *shape: int, gain: float = 1.0) -> dict[str, mx.array]:
-    """Weights that turn inputs of unit size into outputs of size gain."""
-    return quantized(name, shape, gain / shape[-1] ** 0.5)
-
-
-def norm(name: str) -> dict[str, mx.array]:
-    return {f"{name}.weight": mx.ones(HIDDEN, dtype=mx.bfloat16)}
-
-
-def layer(index: int) -> dict[str, mx.array]:
-    """Attention adds little, so the token's own embedding steers the router and the choice of experts spreads."""
-    at = f"model.layers.{index}"
-    weights = linear(f"{at}.self_attn.o_proj", HIDDEN, HIDDEN, gain=0.25)
-    for name in ("input_layernorm", "post_attention_layernorm", "self_attn.q_norm", "self_attn.k_norm"):
-        weights |= norm(f"{at}.{name}")
-    for name in "qkv":
-        weights |= linear(f"{at}.self_attn.{name}_proj", HIDDEN, HIDDEN)
-    weights |= linear(f"{at}.mlp.gate", EXPERTS, HIDDEN)
-    for name in ("gate", "up"):
-        weights |= linear(f"{at}.mlp.switch_mlp.{name}_proj", EXPERTS, WIDTH, HIDDEN)
-    return weights | linear(f"{at}.mlp.switch_mlp.down_proj", EXPERTS, HIDDEN, WIDTH)
-
-
-def ends() -> dict[str, mx.array]:
-    embedding = quantized("model.embed_tokens", (VOCAB, HIDDEN), 1.0)
-    return embedding | norm("model.norm") | linear("lm_head", VOCAB, HIDDEN)
-
-
-def make_tokenizer() -> Tokenizer:
-    """Text is encoded one token a byte. The rest of the vocabulary is words that only the model says."""
-    tokens = sorted(pre_tokenizers.ByteLevel.alphabet())
-    tokens += [f"Ġw{number}" for number in range(len(tokens), VOCAB - 1)]
-    tokenizer = Tokenizer(models.BPE({token: number for number, token in enumerate(tokens)}, []))
-    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens([END])
-    return tokenizer
-
-
-def make_model(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    mx.random.seed(0)
-    weight_map: dict[str, str] = {}
-    for index in range(LAYERS + 1):
-        shard = f"model-{index + 1:05}-of-{LAYERS + 1:05}.safetensors"
-        weights = layer(index) if index < LAYERS else ends()
-        mx.save_safetensors(str(folder / shard), weights, metadata={"format": "mlx"})
-        weight_map |= dict.fromkeys(weights, shard)
-    mx.clear_cache()
-    make_tokenizer().save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": END}))
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
-    (folder / "config.json").write_text(json.dumps(CONFIG))  # last, since it marks the folder as whole
-
-
-def run_peer(model: Any, prompt: list[int], count: int) -> Run:
-    """Time mlx-lm's own pipelined loop, without the cost of turning tokens into text."""
-    tokens: list[int] = []
-    times = [time.perf_counter()]
-    with wired_limit(model):
-        for token, _ in generate_step(mx.array(prompt), model, max_tokens=count):
-            tokens.append(int(token))
-            times.append(time.perf_counter())
-    return Run(tokens, (count - 1) / (times[-1] - times[1]), len(prompt) / (times[1] - times[0]))
-
-
-def judge(model: Any, prompt: list[int], run: Run) -> str:
-    """Score a run's tokens with mlx-lm. Free-running tokens part for good at the first near-tie, and say little."""
-    logits = model(mx.array([prompt + run.tokens[:-1]]))[0, len(prompt) - 1 :].astype(mx.float32)
-    gaps = logits.max(axis=-1) - logits[mx.arange(len(run.tokens)), mx.array(run.tokens)]
-    best, worst = (gaps == 0).mean().item(), gaps.max().item()
-    return f"{best:.0%} are its first choice, and the rest within {worst:.2f} of it in log-probability"
-
-
-@dataclass
-class Sluice:
-    """The sluice command, with a library of its own in the work folder."""
-
-    binary: Path
-    work: Path
-
-    def call(self, *arguments: str | Path) -> str:
-        environment = os.environ | {"SLUICE_HOME": str(self.work / "home")}
-        done = subprocess.run(
-            [self.binary, *arguments], env=environment, stdout=subprocess.PIPE, text=True, check=False
-        )
-        if done.returncode != 0:
-            sys.exit(f"sluice {arguments[0]} failed with status {done.returncode}")
-        return done.stdout
-
-    def run(self, count: int, *options: str) -> Run:
-        greedy = ("--raw", "--backend", "mlx", "--temperature", "0", "--ignore-eos", "--json", "--prefix-cache", "off")
-        prompt = self.work / "prompt.txt"
-        reply = json.loads(
-            self.call("run", NAME, "--prompt-file", prompt, *greedy, "--max-tokens", str(count), *options)
-        )
-        if reply["backend"] != "mlx":
-            sys.exit(f"sluice ran on its {reply['backend']} backend; see `sluice doctor`")
-        return Run(reply["token_ids"], reply["decode_tps"], reply["prompt_tps"], reply["cache_hit_rate"])
-
-
-def agreement(a: Run, b: Run) -> str:
-    count = min(len(a.tokens), len(b.tokens))
-    same = next((i for i in range(count) if a.tokens[i] != b.tokens[i]), count)
-    return f"all {count} equal" if same == count else f"the first {same} of {count} equal"
-
-
-def report(label: str, runs: list[Run]) -> float:
-    """Print a side's speeds, and return its median decode speed."""
-    decode = statistics.median(run.decode_tps for run in runs)
-    each = ", ".join(f"{run.decode_tps:.1f}" for run in runs)
-    prompt = statistics.median(run.prompt_tps for run in runs)
-    print(f"{label:<18} decode {decode:6.1f} tokens/s ({each}), prompt {prompt:.0f} tokens/s", flush=True)
-    return decode
+Replies = dict[str, list[Reply]]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sluice", type=Path, help="the sluice executable")
+    parser.add_argument("requests", type=Path, help="the requests executable")
     parser.add_argument("work", type=Path, help="a folder for the model and its pack")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each side, in turn")
-    parser.add_argument("--prompt-tokens", type=int, default=512)
-    parser.add_argument("--tokens", type=int, default=512, help="tokens to generate")
-    parser.add_argument("--streamed-tokens", type=int, default=64, help="the same, with a quarter of the experts")
+    parser.add_argument("--shape", choices=SHAPES, default="olmoe")
+    parser.add_argument("--rounds", type=int, default=5, help="replies of each side, in turn")
+    parser.add_argument("--context", type=int, default=512, help="tokens before those that are decoded")
+    parser.add_argument("--tokens", type=int, default=128, help="tokens to decode")
+    parser.add_argument("--missing-tokens", type=int, default=32, help="the same, with misses")
+    parser.add_argument("--prefill", type=int, default=2048, help="tokens of the long prompt")
     return parser.parse_args()
+
+
+def prepare(sluice: Path, work: Path, shape: str) -> tuple[Path, Path]:
+    """Return the checkpoint, and a home that has its pack."""
+    folder, home = work / shape / "checkpoint", work / shape / "home"
+    if not (folder / "config.json").exists():
+        write_checkpoint(SHAPES[shape], folder)
+    if not (home / "models" / shape / "manifest.json").exists():
+        environment = os.environ | {"SLUICE_HOME": str(home)}
+        subprocess.run([sluice, "import", folder, "--name", shape], env=environment, check=True)
+    return folder, home
+
+
+def prompt(tokens: int) -> str:
+    return "".join(f" {word}" for word in random.Random(0).choices(words(700), k=tokens))
+
+
+@dataclass
+class Best:
+    """The peer's fastest settings for each kind of work."""
+
+    decode: Settings
+    reading: Settings
+    read_type: str
+    prefill: Settings
+
+
+def tune_peer(folder: Path, short: str, long: str) -> Best:
+    decode: dict[Settings, float] = {}
+    reading: dict[tuple[Settings, str], float] = {}
+    prefill: dict[Settings, float] = {}
+    for settings in SETTINGS:
+        with closing(Peer(folder, settings)) as peer:
+            decode[settings] = max(peer.reply(short, TRIAL_TOKENS).decode_tps for _ in range(3))
+            for read_type in READ_TYPES:
+                reading[settings, read_type] = peer.reply_reading_routes(short, TRIAL_TOKENS, read_type).decode_tps
+            prefill[settings] = max(peer.reply(long, 2).prompt_tps for _ in range(2))
+        reads = " and ".join(f"{reading[settings, read_type]:.0f}" for read_type in READ_TYPES)
+        print(
+            f"mlx-lm with {' and '.join(settings) or 'nothing'} off:",
+            f"decode {decode[settings]:.0f}, with reads {reads}, prefill {prefill[settings]:.0f}",
+            flush=True,
+        )
+    fastest = max(reading, key=reading.__getitem__)
+    return Best(max(decode, key=decode.__getitem__), *fastest, max(prefill, key=prefill.__getitem__))
+
+
+def interleave(sides: dict[str, Callable[[], Reply]], rounds: int) -> Replies:
+    """Run each side once to compile its kernels and fill its slots, and then so many times in turn."""
+    replies: Replies = {name: [] for name in sides}
+    for _ in range(1 + rounds):
+        for name, reply in sides.items():
+            replies[name].append(reply())
+    return {name: each[1:] for name, each in replies.items()}
+
+
+def spread(values: list[float], digits: int) -> str:
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
+
+
+def print_ratio(label: str, ours: list[float], theirs: list[float], target: str) -> None:
+    print(f"{label}: {spread([a / b for a, b in zip(ours, theirs, strict=True)], 2)} times the peer{target}")
+
+
+def print_decode(replies: Replies) -> None:
+    speeds = {name: [reply.decode_tps for reply in each] for name, each in replies.items()}
+    for name, each in replies.items():
+        line, last = f"  {name:<32} {spread(speeds[name], 1):<22} tokens/s", each[-1]
+        if last.host_time is not None:
+            parts = ", ".join(f"{part[:-2]} {1000 * seconds:.2f}" for part, seconds in last.host_time.items())
+            line += f"; hits {last.hit_rate:.1%}; a token: {last.waits:.1f} waits, {last.operations:.0f} operations"
+            line += f"; ms: {parts}"
+        print(line)
+    print_ratio("resident decode", speeds[RESIDENT], speeds[PEER], " (target 1.1)")
+    print_ratio("half in slots", speeds[HALF], speeds[READING], " with a read a layer (target 1.3)")
+    print_ratio("some misses", speeds[MISSING], speeds[READING], " with a read a layer, which never misses")
+
+
+def print_prefill(replies: Replies) -> None:
+    speeds = {name: [reply.prompt_tps for reply in each] for name, each in replies.items()}
+    peaks = {name: [reply.peak_bytes / 2**20 for reply in each] for name, each in replies.items()}
+    for name in replies:
+        print(f"  {name:<32} {spread(speeds[name], 0):<22} tokens/s; peak {max(peaks[name]):.0f} MiB")
+    print_ratio("resident prefill", speeds[RESIDENT], speeds[PEER], " (target 1.0)")
+    print_ratio("peak memory", peaks[RESIDENT], peaks[PEER], " (target at most 1.0)")
+
+
+def check(replies: Replies) -> None:
+    ours = [reply for name in (RESIDENT, HALF, MISSING) for reply in replies.get(name, [])]
+    longest = max((reply.tokens for reply in ours), key=len)
+    if any(reply.tokens != longest[: len(reply.tokens)] for reply in ours):
+        raise SystemExit("Sluice's tokens differ between replies.")
+    if any(reply.hit_rate != 1 for reply in replies[HALF]):
+        raise SystemExit("A reply with half the experts in slots missed.")
+    print(f"Sluice's {len(ours)} replies have the same tokens, {len(set(longest))} of them distinct.", flush=True)
 
 
 def main() -> None:
     arguments = parse_arguments()
-    sluice = Sluice(arguments.sluice.resolve(), arguments.work.resolve())
-    folder = sluice.work / NAME
-    if not (folder / "config.json").exists():
-        make_model(folder)
-    if NAME not in sluice.call("list"):
-        sluice.call("import", folder, "--name", NAME)
-    text = "".join(random.Random(0).choices(string.ascii_letters, k=arguments.prompt_tokens))
-    (sluice.work / "prompt.txt").write_text(text)
-    prompt = make_tokenizer().encode(text).ids
-    model, _ = load_model(folder)
+    sluice, shape, count = arguments.sluice.resolve(), arguments.shape, 1 + arguments.tokens
+    folder, home = prepare(sluice, arguments.work.resolve(), shape)
+    short, long, experts = prompt(arguments.context), prompt(arguments.prefill), SHAPES[shape]["num_experts"]
+    slots = {RESIDENT: experts, HALF: experts // 2, MISSING: round(HIT_RATE * experts / 2)}
+    best = tune_peer(folder, short, long)
+    print(f"{shape} on {mx.device_info()['device_name']}: median (range) of {arguments.rounds} rounds; {best}")
 
-    # The first run of each side compiles kernels. mlx-lm then stays warm, while each run of Sluice is a new process.
-    run_peer(model, prompt, arguments.tokens)
-    sluice.run(8, "--slots", str(EXPERTS))
-    peer, resident = [], []
-    for _ in range(arguments.rounds):
-        peer.append(run_peer(model, prompt, arguments.tokens))
-        resident.append(sluice.run(arguments.tokens, "--slots", str(EXPERTS)))
+    with ExitStack() as stack:
+        ours = {
+            name: stack.enter_context(closing(Sluice(sluice, arguments.requests.resolve(), home, shape, size)))
+            for name, size in slots.items()
+        }
+        with closing(Peer(folder, best.decode)) as peer, closing(Peer(folder, best.reading)) as reader:
+            with ThreadPoolExecutor() as threads:  # every side loads at once
+                loads = [peer.reply, reader.reply, *(side.reply for side in ours.values())]
+                list(threads.map(lambda reply: reply(short, 2), loads))
+            sides: dict[str, Callable[[], Reply]] = {
+                PEER: partial(peer.reply, short, count),
+                READING: partial(reader.reply_reading_routes, short, count, best.read_type),
+            }
+            sides |= {name: partial(ours[name].reply, short, count) for name in (RESIDENT, HALF)}
+            sides[MISSING] = partial(ours[MISSING].reply, short, 1 + arguments.missing_tokens)
+            decode = interleave(sides, arguments.rounds)
+            print(f"Decode of {arguments.tokens} tokens after {arguments.context}:")
+            print_decode(decode)
+            check(decode)
+            for name in (PEER, RESIDENT):
+                print(f"mlx-lm reading the tokens of {name}: {peer.judge(short, decode[name][0].tokens)}")
 
-    print(f"{mx.device_info()['device_name']}: {arguments.tokens} tokens after {len(prompt)}")
-    peer_speed = report("mlx-lm", peer)
-    ratio = report("sluice, resident", resident) / peer_speed
-    print(f"ratio {ratio:.2f} (target {TARGET}); tokens against mlx-lm: {agreement(resident[0], peer[0])}")
-    print(f"mlx-lm reading its own tokens: {judge(model, prompt, peer[0])}")
-    print(f"mlx-lm reading Sluice's tokens: {judge(model, prompt, resident[0])}", flush=True)
-
-    streamed = sluice.run(arguments.streamed_tokens, "--slots", str(EXPERTS // 4))
-    report(f"sluice, {EXPERTS // 4} slots", [streamed])
-    print(f"hit rate {streamed.hit_rate:.2f}; tokens against resident: {agreement(streamed, resident[0])}")
-    # mlx-lm rounds differently, so its tokens may part from ours at a near-tie. Our own may never differ.
-    if any(run.tokens != resident[0].tokens[: len(run.tokens)] for run in [*resident, streamed]):
-        sys.exit("Sluice's tokens differ between runs")
+        with closing(Peer(folder, best.prefill)) as peer:
+            sides = {PEER: partial(peer.reply, long, 2)}
+            sides |= {name: partial(ours[name].reply, long, 2) for name in (RESIDENT, HALF)}
+            prefill = interleave(sides, arguments.rounds)
+            print(f"Prefill of {arguments.prefill} tokens:")
+            print_prefill(prefill)
+            check(prefill)
 
 
 if __name__ == "__main__":

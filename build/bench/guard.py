@@ -3,7 +3,6 @@
 `make bench-guard` starts it. Linux only.
 """
 
-import argparse
 import json
 import os
 import select
@@ -18,6 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from arguments import new_parser, positive
 from measure import MIB, TABLE_HEAD, Group, Unavailable, counters, evict, memory_limit, report, run, store_files
 
 HERE = Path(__file__).parent
@@ -181,18 +181,13 @@ def report_steps(neighbour: Neighbour, traces: tuple[Trace, ...]) -> None:
 
 def main() -> None:
     neighbours = {"half": HALF, "harsh": HARSH}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sluice", type=Path, help="the sluice executable")
-    parser.add_argument("checkpoint", type=Path, help="Granite's Hugging Face folder")
-    parser.add_argument("work", type=Path, help="a folder with 2 GB of room; what is written there is deleted at the end")
-    parser.add_argument("--seconds", type=int, default=50, help="the reply's length, at the speed of its start")
-    parser.add_argument("--only", choices=neighbours, action="append")
+    parser = new_parser(__doc__, "a folder with 2 GB of room; what is written there is deleted at the end", only=neighbours)
+    parser.add_argument("--seconds", type=positive, default=50, help="the reply's length, at the speed of its start")
     args = parser.parse_args()
 
-    args.work.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="guard.", dir=args.work) as home:
         try:
-            bench = Bench(args.sluice.resolve(), args.checkpoint, Path(home), args.seconds)
+            bench = Bench(args.sluice, args.checkpoint, Path(home), args.seconds)
             print(f"Granite 3.1 1B-A400M on 2 threads, in a cgroup of {LIMIT // MIB} MiB: a reply of {bench.tokens} tokens, "
                   f"streamed in {len(bench.calm.writes)} writes.", flush=True)
             for name in args.only or neighbours:

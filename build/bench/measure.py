@@ -30,6 +30,15 @@ def report(measure: str, result: str, target: str = "", met: bool | None = None)
     print(f"| {measure} | {result} | {target} | {'' if met is None else 'yes' if met else 'NO'} |", flush=True)
 
 
+def measure_parts(bench: object, parts: Sequence[str]) -> None:
+    """Call the methods with these names, which report their own rows."""
+    for name in parts:
+        try:
+            getattr(bench, name)()
+        except Unavailable as reason:
+            report(name, f"unavailable: {reason}")
+
+
 def spread(samples: list[float]) -> str:
     return f"{statistics.median(samples):.1f} ({min(samples):.1f}-{max(samples):.1f})"
 
@@ -54,6 +63,12 @@ def counters(file: Path) -> dict[str, int]:
     """Read the lines of a kernel's file that start with a name and a number."""
     rows = map(str.split, file.read_text().splitlines())
     return {row[0]: int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
+
+
+def available_memory() -> int:
+    if not Path("/proc/meminfo").exists():
+        raise Unavailable("reading the available memory needs Linux")
+    return counters(Path("/proc/meminfo"))["MemAvailable:"] << 10
 
 
 @dataclass

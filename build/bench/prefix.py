@@ -4,7 +4,6 @@
 cached reply is compared with the uncached one to the same question.
 """
 
-import argparse
 import json
 import os
 import shutil
@@ -13,6 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from arguments import new_parser, positive
+from driver import CACHE_OFF, THREADS, Reply
 from measure import MIB, TABLE_HEAD, Unavailable, evict, report, run, spread, store_files
 
 HERE = Path(__file__).parent
@@ -33,12 +34,9 @@ wrote to me about it. Have I lost my rights for ever, or do they come back, and 
 becomes of the people who got their copies from me in the meantime, and quote the words that settle each point.
 """
 QUESTION_TOKENS, REPLY_TOKENS, SHORT_TOKENS = 64, 128, 1024
-THREADS, BUDGET = 2, 4096 * MIB
+BUDGET = 4096 * MIB
 MEMORY_TARGET, DISK_TARGET = 80, 40
-CACHE_OFF = -1  # backend.PrefixCacheOff
 BLOCK_BYTES = 512  # of the kernel's disk statistics
-
-Reply = dict[str, Any]
 
 
 def paragraphs(text: str) -> list[str]:
@@ -173,17 +171,14 @@ def report_speeds(after: str, on: list[Reply], off: list[Reply]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sluice", type=Path, help="the sluice executable")
-    parser.add_argument("checkpoint", type=Path, help="Granite's Hugging Face folder")
-    parser.add_argument("work", type=Path, help="a folder with the divergence and requests programs and 3 GB of room")
-    parser.add_argument("--tokens", type=int, default=12_000, help="of the document")
-    parser.add_argument("--rounds", type=int, default=3, help="of the runs that are quick")
+    parser = new_parser(__doc__, "a folder with the divergence and requests programs and 3 GB of room",
+                        rounds="of the runs that are quick")
+    parser.add_argument("--tokens", type=positive, default=12_000, help="of the document")
     args = parser.parse_args()
 
     text = "\n\n".join(paragraph for file in LICENCES for paragraph in paragraphs(file.read_text()))
     with tempfile.TemporaryDirectory(prefix="prefix.", dir=args.work) as work:
-        bench = Bench(args.sluice.resolve(), args.work, Path(work), args.rounds)
+        bench = Bench(args.sluice, args.work, Path(work), args.rounds)
         run(bench.sluice, "import", args.checkpoint, "--name", "granite")
         print(f"Granite 3.1 1B-A400M, {THREADS} threads: {args.tokens:,} tokens and a question of {QUESTION_TOKENS}. Figures are "
               f"the median (least-most), and ratios are to the quickest uncached run.\n\n{TABLE_HEAD}", flush=True)

@@ -5,6 +5,7 @@ token's choice says almost nothing of the next one's. A trained model's is more 
 """
 
 import argparse
+import functools
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -174,12 +175,11 @@ def write_shard(path: Path, tensors: Iterable[Tensor], source: np.random.SFC64) 
     return [tensor.name for tensor in ordered]
 
 
-def write_checkpoint(shape: Path, folder: Path, layers: int | None = None) -> None:
+def plan_checkpoint(shape: Path, layers: int | None) -> tuple[Config, list[list[Tensor]]]:
+    """Return the config and the tensors of each shard."""
     config = json.loads(shape.read_text())
     if config["model_type"] not in FAMILIES:
         raise SystemExit(f"{shape} is a {config['model_type']}, but only {' and '.join(FAMILIES)} can be written.")
-    if folder.exists():
-        raise SystemExit(f"{folder} exists. Name a new folder.")
     family, text = FAMILIES[config["model_type"]], config.get("text_config", config)
     text["layer_types"] = text["layer_types"][:layers]
     text["num_hidden_layers"] = len(text["layer_types"])
@@ -190,15 +190,26 @@ def write_checkpoint(shape: Path, folder: Path, layers: int | None = None) -> No
         layer = f"{family.prefix}model.layers.{index}"
         norms = [weights.norm(f"{layer}.{name}_layernorm", weights.hidden) for name in ("input", "post_attention")]
         shards.append([*norms, *family.layer(weights, layer, kind)])
+    config["quantization"] = config["quantization_config"] = weights.quantization
+    return config, shards
 
+
+@functools.cache
+def checkpoint_bytes(shape: Path, layers: int | None) -> int:
+    return sum(tensor.size for shard in plan_checkpoint(shape, layers)[1] for tensor in shard)
+
+
+def write_checkpoint(shape: Path, folder: Path, layers: int | None = None) -> None:
+    if folder.exists():
+        raise SystemExit(f"{folder} exists. Name a new folder.")
+    config, shards = plan_checkpoint(shape, layers)
     folder.mkdir(parents=True)
     source, files = np.random.SFC64(0), dict[str, str]()
     for number, tensors in enumerate(shards, start=1):
         name = f"model-{number:05}-of-{len(shards):05}.safetensors"
         files |= dict.fromkeys(write_shard(folder / name, tensors, source), name)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}, indent=2))
-    write_tokenizer(folder, text["eos_token_id"])
-    config["quantization"] = config["quantization_config"] = weights.quantization
+    write_tokenizer(folder, config.get("text_config", config)["eos_token_id"])
     (folder / "config.json").write_text(json.dumps(config, indent=2))
 
 
